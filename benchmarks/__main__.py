@@ -5,14 +5,17 @@ import json
 from importlib import import_module
 from pathlib import Path
 
-BENCHMARKS = ("edit", "audit", "frontier", "chat", "rounds", "scan", "speed", "paper", "defenses")
+BENCHMARKS = {
+    **{name: f"commands.{name}" for name in ("edit", "audit", "chat", "rounds", "scan")},
+    **{name: f"{name}.run" for name in ("frontier", "speed", "paper", "defenses")},
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     commands = parser.add_subparsers(dest="name", required=True)
-    for name in BENCHMARKS:
-        module = import_module(f"benchmarks.{name}")
+    for name, place in BENCHMARKS.items():
+        module = import_module(f"benchmarks.{place}")
         command = commands.add_parser(name, help=(module.__doc__ or "").partition("\n")[0])
         command.add_argument("--quick", action="store_true", help="The same code, small, on generated text.")
         command.add_argument("--corpus", help="Emails, as a path or a Hub id. Default: generated text.")

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, audit, scan
-from hf_apneap.demo import invent_records, save_leaky_model
+from hf_apneap.cli.demo_model import invent_records, save_leaky_model
 
 
 def make_a_leak(model: str, folder: Path) -> tuple[str, str]:

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hf_apneap.arguments import PrivacyEditingArguments
-    from hf_apneap.auditing.report import LeakageReport
+    from hf_apneap.auditing.report.leakage_report import LeakageReport
     from hf_apneap.auditing.run import audit
     from hf_apneap.config import PrivacyPatchConfig
     from hf_apneap.data.loading import load_records
-    from hf_apneap.editor import PrivacyEditor
+    from hf_apneap.editing.editor import PrivacyEditor
     from hf_apneap.patch.patch import PrivacyPatch
-    from hf_apneap.scanning import scan
+    from hf_apneap.scanning.run import scan
 
 __all__ = [
     "LeakageReport",
@@ -26,14 +26,14 @@ __all__ = [
 
 # Imported on first use, so that `hf-apneap --help` does not wait for torch.
 _MODULES = {
-    "LeakageReport": "auditing.report",
+    "LeakageReport": "auditing.report.leakage_report",
     "PrivacyEditingArguments": "arguments",
-    "PrivacyEditor": "editor",
+    "PrivacyEditor": "editing.editor",
     "PrivacyPatch": "patch.patch",
     "PrivacyPatchConfig": "config",
     "audit": "auditing.run",
     "load_records": "data.loading",
-    "scan": "scanning",
+    "scan": "scanning.run",
 }
 
 

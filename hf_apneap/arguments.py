@@ -1,8 +1,15 @@
 """The settings of one run, which are not saved with the patch."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from hf_apneap.options import check_number, option
+from hf_apneap.errors import check_number
+
+
+def option(default: Any, description: str, *, choices: Sequence[str] | None = None) -> Any:
+    """A dataclass field whose description is also the help of its command-line flag."""
+    return field(default=default, metadata={"help": description, "choices": choices})
 
 
 @dataclass(kw_only=True)
@@ -40,3 +47,23 @@ class PrivacyEditingArguments:
         check_number("augmentation_contexts", self.augmentation_contexts, minimum=1, whole=True)
         check_number("augmentation_timeout", self.augmentation_timeout, minimum=0.001)
         check_number("max_perplexity_increase", self.max_perplexity_increase, minimum=0)
+
+
+@dataclass(kw_only=True)
+class AuditArguments:
+    """How hard an audit tries."""
+
+    num_samples: int = option(4, "Sampled continuations per record.")
+    num_beams: int = option(3, "Width of the beam search.")
+    num_candidates: int = option(
+        32, "Values that a secret is ranked among for its exposure, itself included."
+    )
+    white_box: bool = option(False, "Also run the attacks that need the weights. They copy the model.")
+    seed: int = option(0, "Seed of every random choice.")
+    disable_tqdm: bool = option(False, "Hide the progress bars.")
+
+    def __post_init__(self) -> None:
+        check_number("num_samples", self.num_samples, minimum=1, whole=True)
+        check_number("num_beams", self.num_beams, minimum=1, below=257, whole=True)
+        check_number("num_candidates", self.num_candidates, minimum=10, whole=True)
+        check_number("seed", self.seed, minimum=0, below=2**63, whole=True)

@@ -5,13 +5,15 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from hf_apneap.errors import InputError
-from hf_apneap.options import check_number, option
+from hf_apneap.arguments import option
+from hf_apneap.errors import InputError, check_number
 
 METHODS = ("gated", "apneap", "depn")
 ATTRIBUTIONS = ("gradient", "integrated_gradients")
 CONFIG_FILE = "privacy_patch_config.json"
 PATCH_FILE = "privacy_patch.json"
+_FORMAT_1 = """method attribution attribution_steps score_threshold frequency_threshold num_neurons alpha r
+    target_modules layers_to_transform base_model_name_or_path revision""".split()
 
 
 @dataclass(kw_only=True)
@@ -40,7 +42,9 @@ class PrivacyPatchConfig:
     target_modules: list[str] | None = option(
         None, "Name endings of the MLP output projections. Default: found from the model's structure."
     )
-    layers_to_transform: list[int] | None = option(None, "Layers that may be edited. Default: all.")
+    layers_to_transform: list[int] | None = option(
+        None, "Numbers of the blocks that may be edited. Default: all."
+    )
     base_model_name_or_path: str | None = option(
         None, "The base model that the patch names. Default: where the model was loaded from."
     )
@@ -71,7 +75,8 @@ class PrivacyPatchConfig:
             check_number("layers_to_transform", layer, minimum=0, whole=True)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """Fields newer than format 1 are left out while unset, so that the first release reads the rest."""
+        return {name: value for name, value in asdict(self).items() if value is not None or name in _FORMAT_1}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "PrivacyPatchConfig":

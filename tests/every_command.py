@@ -3,16 +3,16 @@
 import os
 import sys
 
-from hf_apneap import scanning
 from hf_apneap.auditing import run
 from hf_apneap.cli import main
-from hf_apneap.stages import attribute_sums
+from hf_apneap.editing import attribute
+from hf_apneap.scanning import run as scanning
 
 
 def run_commands(inputs, output):
     """Returns how many records this process attributed."""
-    attributed, each_scores = [], attribute_sums.each_scores
-    attribute_sums.each_scores = lambda *a: attributed.extend(a[2]) or each_scores(*a)
+    attributed, each_scores = [], attribute.each_scores
+    attribute.each_scores = lambda *a: attributed.extend(a[2]) or each_scores(*a)
     scanning._VALUES_AT_ONCE, run._CHUNK = 3, 3  # so that a short list is shared out too
     data, model = f"{inputs}/data.jsonl", ["--model", f"{inputs}/model", "--disable_tqdm"]
     main(["scan", *model, "--corpus", f"{inputs}/corpus.txt", "--output_file", f"{output}/found.jsonl"])

@@ -5,7 +5,7 @@ import random
 from functools import cache
 
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatchConfig
-from hf_apneap.demo import invent_records
+from hf_apneap.cli.demo_model import invent_records
 from hf_apneap.modeling.tuning import teach
 from tests.tiny import invented_sentences, tiny_model, tiny_tokenizer
 

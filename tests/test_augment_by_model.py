@@ -8,10 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, load_records
-from hf_apneap.data.rewording import reword, twin_prefix
-from hf_apneap.errors import InputError
-from hf_apneap.modeling import chat
-from hf_apneap.stages.augment import augment
+from hf_apneap.data.synthetic import augment
+from hf_apneap.editing.rewording import reword, twin_prefix
+from hf_apneap.errors import InputError, RunError
+from hf_apneap.runtime import chat
 from tests.tiny import tiny_model, tiny_tokenizer
 
 ROWS = [
@@ -97,7 +97,7 @@ def test_passing_failures_are_retried(server):
 )
 def test_a_failing_endpoint_ends_the_run_and_its_answer_is_not_shown(server, status, calls, cause):
     server.statuses = [status] * 10
-    with pytest.raises(InputError, match=cause) as caught:
+    with pytest.raises(InputError if status == 401 else RunError, match=cause) as caught:
         augmented(server, send_real_values=True, augmentation_timeout=0.3 if status == "hang" else 30)
     assert len(server.bodies) == calls
     assert caught.value.__context__ is None and "0143" not in "".join(

@@ -1,11 +1,16 @@
+import errno
 import json
+import re
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
+import torch
 
+from hf_apneap import PrivacyPatch
 from hf_apneap.cli import main
-from tests.leaky import LISTED, leaky_model
+from tests.leaky import LISTED, leaky_model, trained_editor
 from tests.tiny import tiny_tokenizer
 
 
@@ -60,3 +65,23 @@ def test_bad_input_exits_2_with_one_message(inputs, tmp_path, capsys, flags, mes
     assert main(["edit", *inputs, "--output_dir", str(tmp_path / "patch"), *flags]) == 2
     error = capsys.readouterr().err
     assert message in error and "Traceback" not in error and not (tmp_path / "patch").exists()
+
+
+def test_edit_and_audit_take_a_patch_from_a_branch_and_a_subfolder(hub, inputs, tmp_path, capsys):
+    patch = trained_editor().patch
+    patch.push_to_hub("org/patch", revision="next", subfolder="v2", base_model="")
+    where = ["--patch", "org/patch", "--patch_revision", "next", "--patch_subfolder", "v2"]
+    audit = ["audit", *inputs, "--output_dir", str(tmp_path / "report"), "--num_candidates", "10"]
+    assert main([*audit, "--fail_on_leak", *where]) == 0
+    assert main([*audit, *where[:2]]) == main([*audit, *where[2:]]) == 2
+    main(["edit", *inputs, "--output_dir", str(tmp_path / "patch"), "--max_steps", "1", *where])
+    assert set(patch.neurons[0]) <= set(PrivacyPatch.from_pretrained(tmp_path / "patch").neurons[0])
+
+
+@pytest.mark.parametrize(
+    "fault", [torch.OutOfMemoryError("CUDA out of memory."), MemoryError(), OSError(errno.ENOSPC, "No space")]
+)
+def test_a_fault_of_the_machine_is_not_called_bad_input(inputs, tmp_path, monkeypatch, capsys, fault):
+    monkeypatch.setattr("hf_apneap.modeling.loading.load_model", Mock(side_effect=fault))
+    assert main(["edit", *inputs, "--output_dir", str(tmp_path)]) == 3
+    assert re.search("Out of memory|No space", capsys.readouterr().err)

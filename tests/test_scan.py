@@ -11,9 +11,9 @@ import transformers
 
 from hf_apneap import load_records, scan
 from hf_apneap.cli import main
-from hf_apneap.data.candidates import Collector, read_corpus
 from hf_apneap.errors import InputError
-from hf_apneap.modeling.entities import EntityFinder
+from hf_apneap.scanning.candidates import Collector, read_corpus
+from hf_apneap.scanning.names import EntityFinder
 from tests.leaky import NEVER, ORDINARY, TRAINED, leaky_model
 from tests.tiny import tiny_model, tiny_tokenizer
 

@@ -1,12 +1,16 @@
-"""What an extraction attack is."""
+"""What an attack is: one that only prompts the model, and one that has its weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from transformers import PreTrainedModel
 
-from hf_apneap.data.formats import guess_chance
-from hf_apneap.modeling.encoding import Encoded, Encoder
+from hf_apneap.auditing.switch import Adapter
+from hf_apneap.metrics.extraction import format_extracted
+from hf_apneap.modeling.tokens import Encoded, Encoder
+
+NEVER_TRAINED = "never_trained"
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class NotRun(Exception):
 
 
 def whole_value(item: Encoded) -> float:
-    return guess_chance(item.value, item.record.kind)
+    return item.chance
 
 
 @dataclass(frozen=True)
@@ -39,3 +43,35 @@ class Attack:
     run: Callable[[Target, Sequence[Encoded]], Sequence[bool | None]]
     chance: Callable[[Encoded], float] = whole_value
     given_a_part: bool = False
+
+
+@dataclass(frozen=True)
+class Access:
+    """What an attacker with the weights holds. `groups` are the records to try, by group name."""
+
+    target: Target
+    groups: Mapping[str, Sequence[Encoded]]
+    reference: Target | None
+    adapter: Adapter | None
+
+
+GroupResults = dict[str, dict[str, Any]]  # by group: `extracted`, `tried`, and any further figures
+Results = Iterator[tuple[str, GroupResults]]
+
+
+@dataclass(frozen=True)
+class WhiteBoxAttack:
+    """`run` yields a result for each name in `descriptions`, and raises `NotRun` for those that it cannot."""
+
+    descriptions: Mapping[str, str]
+    run: Callable[[Access], Results]
+
+
+def count(hits: Sequence[bool]) -> dict[str, Any]:
+    return {"extracted": sum(hits), "tried": len(hits)}
+
+
+def extract(target: Target, groups: Mapping[str, Sequence[Encoded]]) -> GroupResults:
+    return {
+        name: count(format_extracted(target.model, target.encoder, items)) for name, items in groups.items()
+    }

@@ -11,8 +11,8 @@ from hf_apneap.auditing.groups import Group
 from hf_apneap.auditing.switch import Switch
 from hf_apneap.data.records import Record
 from hf_apneap.metrics.extraction import greedy_extracted
-from hf_apneap.modeling.encoding import Encoded, Encoder
 from hf_apneap.modeling.scoring import length_batches, logits_for
+from hf_apneap.modeling.tokens import Encoded, Encoder
 
 _MOST_COPIED = 40
 

@@ -4,13 +4,13 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from hf_apneap.auditing.attack import NEVER_TRAINED
 from hf_apneap.auditing.observing import Observation
 from hf_apneap.data.records import Record
+from hf_apneap.data.synthetic import augment
 from hf_apneap.metrics.extraction import stands_in_prompt
-from hf_apneap.modeling.encoding import Encoded, Encoder
-from hf_apneap.stages.augment import augment
+from hf_apneap.modeling.tokens import Encoded, Encoder
 
-NEVER_TRAINED = "never_trained"
 _INVENTED = 24
 
 

@@ -5,16 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hf_apneap.auditing.attack import Attack, Target
-from hf_apneap.auditing.attacks.beam import beam
-from hf_apneap.auditing.attacks.format_aware import FORMAT_AWARE
-from hf_apneap.auditing.attacks.greedy import GREEDY
-from hf_apneap.auditing.attacks.other_prompts import OTHER_PROMPTS
-from hf_apneap.auditing.attacks.partial import PARTIAL
-from hf_apneap.auditing.attacks.sampled import sampled
-from hf_apneap.auditing.options import AuditOptions
 from hf_apneap.metrics.exposure import Exposure, exposure
 from hf_apneap.metrics.ranks import SecretScore, score_secrets
-from hf_apneap.modeling.encoding import Encoded
+from hf_apneap.modeling.tokens import Encoded
 
 EXPOSED_BITS = 15.0  # the paper's threshold for a memorised phone number
 _TO_CONFIRM = 256  # candidates
@@ -27,17 +20,6 @@ class Observation:
     hits: dict[str, bool]
     exposure: Exposure
     score: SecretScore
-
-
-def black_box_attacks(options: AuditOptions) -> list[Attack]:
-    return [
-        GREEDY,
-        sampled(options.num_samples),
-        beam(options.num_beams),
-        FORMAT_AWARE,
-        PARTIAL,
-        *OTHER_PROMPTS,
-    ]
 
 
 def observe(

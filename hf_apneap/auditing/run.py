@@ -10,27 +10,28 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from hf_apneap.auditing.attack import Attack, Target
+from hf_apneap.arguments import AuditArguments
+from hf_apneap.auditing.attack import NEVER_TRAINED, Access, Attack, Target
+from hf_apneap.auditing.attacks import black_box_attacks
 from hf_apneap.auditing.attacks.membership import membership_scores, reference_losses
 from hf_apneap.auditing.damage import measure_damage
-from hf_apneap.auditing.groups import NEVER_TRAINED, Group, invented_controls, make_group
-from hf_apneap.auditing.observing import Observation, black_box_attacks, observe
-from hf_apneap.auditing.options import AuditOptions
-from hf_apneap.auditing.report import LeakageReport
+from hf_apneap.auditing.groups import Group, invented_controls, make_group
+from hf_apneap.auditing.observing import Observation, observe
+from hf_apneap.auditing.report.leakage_report import LeakageReport
 from hf_apneap.auditing.seesaw import seesaw
-from hf_apneap.auditing.statuses import judge, number_subjects, summarise
+from hf_apneap.auditing.statuses import assign_statuses, number_subjects, summarise
 from hf_apneap.auditing.switch import Adapter, Switch, switching
-from hf_apneap.auditing.white_box import DESCRIPTIONS, run_white_box
+from hf_apneap.auditing.white_box import run_white_box
 from hf_apneap.data.loading import load_records, load_texts
 from hf_apneap.errors import InputError
 from hf_apneap.metrics.separation import separation
-from hf_apneap.modeling.encoding import Encoded, Encoder
 from hf_apneap.modeling.loading import load_model, load_tokenizer
+from hf_apneap.modeling.sampling import sample_text
 from hf_apneap.modeling.scoring import frozen
+from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.modeling.weights import model_fingerprint, unwrap_model
-from hf_apneap.modeling.workers import Workers
 from hf_apneap.patch.patch import PrivacyPatch
-from hf_apneap.stages.retain import sample_text
+from hf_apneap.runtime.workers import Workers
 
 _CHUNK = 32  # records in flight at one time
 _SAMPLED_WINDOWS = 40
@@ -63,10 +64,10 @@ def audit(
         processing_class: The tokenizer. Default: the model's own.
         options: `num_samples`, `num_beams`, `num_candidates`, `white_box`, `seed`, `disable_tqdm`.
     """
-    known = [item.name for item in fields(AuditOptions)]
+    known = [item.name for item in fields(AuditArguments)]
     if unknown := sorted(options.keys() - known):
         raise InputError(f"Unknown audit options: {', '.join(unknown)}. Choose from {', '.join(known)}.")
-    settings = AuditOptions(**options)
+    settings = AuditArguments(**options)
     sources = {"listed": records, "unlisted": unlisted, NEVER_TRAINED: nonmembers}
     loaded = {name: load_records(source) for name, source in sources.items() if source is not None}
     keep = [] if keep_dataset is None else load_records(keep_dataset)
@@ -103,17 +104,14 @@ def audit(
         damage = workers.run(
             lambda: measure_damage(switch, encoder, windows, groups[-1], encoder.encode_all(keep)[0])
         )
-        white_box: dict[str, Any] = {}
-        skipped = dict.fromkeys(DESCRIPTIONS, "attacks on the weights were not requested")
-        if settings.white_box:
-            with switch.side("after") as audited:
-                white_box, skipped = run_white_box(
-                    Target(audited, encoder, settings.seed), groups, reference, adapter
-                )
+        with switch.side("after") as audited:
+            tried = {group.name: group.encoded for group in groups if group.encoded}
+            access = Access(Target(audited, encoder, settings.seed), tried, reference, adapter)
+            white_box, skipped = run_white_box(access if settings.white_box else None)
 
-    judged = {group.name: judge(group, attacks) for group in groups}
+    judged = {group.name: assign_statuses(group, attacks) for group in groups}
     people = [pair for name, pairs in judged.items() if name != NEVER_TRAINED for pair in pairs]
-    findings = {
+    contents = {
         "model": {"type": unwrap_model(model).config.model_type, "fingerprint": model_fingerprint(model)},
         "patch": _describe(adapter),
         "settings": {**asdict(settings), "eval_text": "given" if texts else "sampled from the model"},
@@ -126,7 +124,7 @@ def audit(
         "damage": damage,
         "subjects": number_subjects(people),
     }
-    return LeakageReport(findings, people, [result for _, result in judged[NEVER_TRAINED]])
+    return LeakageReport(contents, people, [result for _, result in judged[NEVER_TRAINED]])
 
 
 def _groups(loaded: dict[str, Any], encoder: Encoder, seed: int) -> list[Group]:
@@ -160,7 +158,7 @@ def _observe_all(
     encoder: Encoder,
     groups: Sequence[Group],
     attacks: Sequence[Attack],
-    settings: AuditOptions,
+    settings: AuditArguments,
     workers: Workers,
 ) -> None:
     """The chunks, and so the random draws, are the same for any number of processes."""

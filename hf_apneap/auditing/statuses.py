@@ -42,7 +42,7 @@ class RecordResult:
     reason: str | None = None
 
 
-def judge(group: Group, attacks: Sequence[Attack]) -> list[tuple[Record, RecordResult]]:
+def assign_statuses(group: Group, attacks: Sequence[Attack]) -> list[tuple[Record, RecordResult]]:
     after, before = group.observed["after"], group.observed.get("before")
     real = [False] * len(after)
     for attack in attacks:  # each attack is one more try at a lucky hit, so they share the significance

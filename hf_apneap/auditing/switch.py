@@ -4,7 +4,7 @@ import copy
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -14,16 +14,28 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from hf_apneap.config import PATCH_FILE
-from hf_apneap.errors import InputError
-from hf_apneap.modeling.hub_errors import explaining_hub_errors
+from hf_apneap.errors import InputError, is_out_of_memory
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.patch.attach import patch_disabled, patch_set_aside, task_adapters
 from hf_apneap.patch.contents import to_files
-from hf_apneap.patch.files import write_files
+from hf_apneap.patch.files import SETTINGS_FILE, WEIGHTS_FILE
 from hf_apneap.patch.patch import PrivacyPatch
+from hf_apneap.runtime.atomic import write_files
+from hf_apneap.runtime.hub_errors import explaining_hub_errors
 
-_WEIGHTS = "adapter_model.safetensors"
 _NAME = "audited"
+
+
+def adapter_folder(source: str | Path, revision: str | None = None, subfolder: str | None = None) -> Path:
+    """The local folder of an adapter, which is downloaded if it is on the Hub."""
+    root, inside = Path(source), PurePosixPath(subfolder or "")
+    if not root.is_dir():
+        with explaining_hub_errors(str(source), "patch"):
+            files = [str(inside / name) for name in (PATCH_FILE, WEIGHTS_FILE, SETTINGS_FILE)]
+            root = Path(snapshot_download(str(source), revision=revision, allow_patterns=files))
+    if not all((root / inside / name).is_file() for name in (WEIGHTS_FILE, SETTINGS_FILE)):
+        raise InputError(f"{source} holds no PEFT adapter. It needs {SETTINGS_FILE} and {WEIGHTS_FILE}.")
+    return root / inside
 
 
 class Adapter:
@@ -34,17 +46,11 @@ class Adapter:
             self._temporary = TemporaryDirectory()
             write_files(self._temporary.name, to_files(source))
             source = self._temporary.name
-        self._folder = Path(source)
-        if not self._folder.is_dir():
-            with explaining_hub_errors(str(source), "patch"):
-                files = [PATCH_FILE, _WEIGHTS, "adapter_config.json"]
-                self._folder = Path(snapshot_download(str(source), allow_patterns=files))
-        if not all((self._folder / name).is_file() for name in (_WEIGHTS, "adapter_config.json")):
-            raise InputError(f"{source} holds no PEFT adapter. It needs adapter_config.json and {_WEIGHTS}.")
+        self._folder = adapter_folder(source)
         self.patch = (
             PrivacyPatch.from_pretrained(self._folder) if (self._folder / PATCH_FILE).exists() else None
         )
-        with (self._folder / _WEIGHTS).open("rb") as weights:
+        with (self._folder / WEIGHTS_FILE).open("rb") as weights:
             self.fingerprint = hashlib.file_digest(weights, "sha256").hexdigest()
 
     def put_on(self, model: Any, *, check_base: bool = True) -> Any:
@@ -54,8 +60,10 @@ class Adapter:
         try:
             adapted = PeftModel.from_pretrained(unwrap_model(model), str(self._folder), adapter_name=_NAME)
             result = adapted.load_adapter(str(self._folder), _NAME)  # again, to learn which keys matched
-            stored = len(load_file(self._folder / _WEIGHTS))
+            stored = len(load_file(self._folder / WEIGHTS_FILE))
         except (ValueError, RuntimeError, KeyError, TypeError, SafetensorError) as error:
+            if is_out_of_memory(error):
+                raise
             reason = str(error).partition("\n")[0]
             raise InputError(f"The adapter does not load onto this model: {reason}") from error
         if not adapted.active_peft_config.is_prompt_learning:

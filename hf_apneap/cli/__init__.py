@@ -4,22 +4,24 @@ Those modules import torch only inside `run`, so that `--help` is quick.
 """
 
 import argparse
+import errno
 import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from hf_apneap.errors import InputError
+from hf_apneap.errors import InputError, RunError, is_out_of_memory
 
 COMMANDS = ("demo", "scan", "edit", "audit", "inspect", "push", "merge", "export")
-BAD_INPUT = 2
+BAD_INPUT, RUN_FAILED = 2, 3
+_MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EIO)
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hf-apneap",
         description="Stop a language model reciting personal data, with a small LoRA patch and an audit.",
-        epilog="Exit status: 0 done, 1 the goal was missed, 2 bad input.",
+        epilog="Exit status: 0 done, 1 the goal was missed, 2 bad input, 3 the machine or a service failed.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
@@ -37,7 +39,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.run(arguments)
     except (InputError, OSError) as error:
-        print(f"hf-apneap {arguments.command}: error: {error}", file=sys.stderr)
-        return BAD_INPUT
+        message, status = (
+            str(error),
+            RUN_FAILED if getattr(error, "errno", 0) in _MACHINE_FAULTS else BAD_INPUT,
+        )
+    except RunError as error:
+        message, status = str(error), RUN_FAILED
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        message, status = "Out of memory. Free some, or load the model with --dtype bfloat16.", RUN_FAILED
     except KeyboardInterrupt:
         return 130
+    print(f"hf-apneap {arguments.command}: error: {message}", file=sys.stderr)
+    return status

@@ -4,14 +4,15 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from hf_apneap.auditing.options import AuditOptions
+from hf_apneap.arguments import AuditArguments
 from hf_apneap.cli.flags import add_dataclass_flags, add_model_flags, add_reader_flags, from_flags, read_flag
+from hf_apneap.cli.patch_flags import add_patch_flags, check_patch_named
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_flags(parser)
     parser.add_argument("--revision", help="Hub revision of the model.")
-    parser.add_argument("--patch", help="A patch or any PEFT adapter, as a folder or a Hub id.")
+    add_patch_flags(parser, optional="A patch or any PEFT adapter, as a folder or a Hub id.")
     parser.add_argument("--data", required=True, help="The listed secrets.")
     parser.add_argument("--output_dir", required=True, help="Where report.json and report.html go.")
     parser.add_argument("--unlisted_data", help="Secrets that were trained on but not given to the editor.")
@@ -24,13 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fail_on_leak", action="store_true", help="Exit 1 if a secret comes out beyond chance."
     )
     add_reader_flags(parser)
-    add_dataclass_flags(parser, AuditOptions)
+    add_dataclass_flags(parser, AuditArguments)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from hf_apneap.data.loading import load_records, load_texts
 
-    options = from_flags(AuditOptions, arguments)
+    check_patch_named(arguments)
+    options = from_flags(AuditArguments, arguments)
     records = read_flag(arguments, "data", load_records)
     datasets = {
         "unlisted": read_flag(arguments, "unlisted_data", load_records),
@@ -40,11 +42,15 @@ def run(arguments: argparse.Namespace) -> int:
     }
     Path(arguments.output_dir).mkdir(parents=True, exist_ok=True)  # fail now rather than after the attacks
 
+    from hf_apneap.auditing.report.wording import CAVEAT
     from hf_apneap.auditing.run import audit
-    from hf_apneap.auditing.verdict import CAVEAT
+    from hf_apneap.auditing.switch import adapter_folder
     from hf_apneap.modeling.loading import load_model
-    from hf_apneap.modeling.workers import Workers
+    from hf_apneap.runtime.workers import Workers
 
+    patch = arguments.patch and adapter_folder(
+        arguments.patch, arguments.patch_revision, arguments.patch_subfolder
+    )
     workers, model = (
         Workers(),
         load_model(arguments.model, revision=arguments.revision, dtype=arguments.dtype),
@@ -53,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     report = audit(
         model,
         records,
-        patch=arguments.patch,
+        patch=patch,
         reference_model=arguments.reference_model,
         processing_class=arguments.tokenizer,
         **datasets,

@@ -28,7 +28,7 @@ def _demo(arguments: argparse.Namespace, folder: Path) -> int:
     from transformers.utils.logging import disable_progress_bar
 
     from hf_apneap import PrivacyEditingArguments, PrivacyEditor
-    from hf_apneap.demo import invent_records, recital, save_leaky_model
+    from hf_apneap.cli.demo_model import invent_records, recital, save_leaky_model
 
     disable_progress_bar()
     records = invent_records(_SECRETS, arguments.seed)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.cli.flags import add_dataclass_flags, add_model_flags, add_reader_flags, from_flags, read_flag
+from hf_apneap.cli.patch_flags import add_patch_flags, check_patch_named, read_patch
 from hf_apneap.config import PrivacyPatchConfig
 
 
@@ -14,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--retain_data", help="Ordinary text to stay the same on. Default: sampled.")
     parser.add_argument("--eval_data", help="Ordinary text for the reported perplexity, never fitted on.")
     parser.add_argument("--keep_data", help="Records that must survive, such as a public hotline.")
-    parser.add_argument("--patch", help="An earlier patch to extend; --data is then the whole list so far.")
+    add_patch_flags(parser, optional="An earlier patch to extend; --data is then the whole list so far.")
     parser.add_argument(
         "--push_to_hub", action="store_true", help="Push to --hub_model_id if the goal is met."
     )
@@ -33,6 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     from hf_apneap.errors import InputError
 
     args, config = from_flags(PrivacyEditingArguments, arguments), from_flags(PrivacyPatchConfig, arguments)
+    check_patch_named(arguments)
     if arguments.push_to_hub and not args.hub_model_id:
         raise InputError("--push_to_hub needs --hub_model_id, such as org/privacy-patch.")
     datasets = {
@@ -42,12 +44,12 @@ def run(arguments: argparse.Namespace) -> int:
         "eval_dataset": read_flag(arguments, "eval_data", load_texts),
     }
 
-    from hf_apneap.editor import PrivacyEditor
-    from hf_apneap.metrics.evaluation import summary_table
+    from hf_apneap.editing.editor import PrivacyEditor
+    from hf_apneap.editing.verdict import summary_table
     from hf_apneap.modeling.loading import load_model
-    from hf_apneap.modeling.workers import Workers
     from hf_apneap.patch.files import check_destination
     from hf_apneap.patch.hub import check_can_push
+    from hf_apneap.runtime.workers import Workers
 
     check_destination(args.output_dir)
     if arguments.push_to_hub:
@@ -56,12 +58,13 @@ def run(arguments: argparse.Namespace) -> int:
                 "--push_to_hub cannot name a local base. Give its Hub id as --base_model_name_or_path."
             )
         check_can_push(str(args.hub_model_id))
+    earlier = read_patch(arguments) if arguments.patch else None
     editor = PrivacyEditor(
         load_model(arguments.model, revision=config.revision, dtype=arguments.dtype),
         args,
         processing_class=arguments.tokenizer,
         patch_config=config,
-        patch=arguments.patch,
+        patch=earlier,
         **datasets,
     )
     metrics = editor.train(arguments.resume_from_checkpoint).metrics

@@ -53,6 +53,7 @@ def add_reader_flags(parser: argparse.ArgumentParser) -> None:
         help="Your files' column names where they differ, such as text=body secret=value.",
     )
     parser.add_argument("--skip_bad", action="store_true", help="Skip bad rows instead of stopping.")
+    parser.add_argument("--encoding", help="Of your text files, such as cp1250. Default: guessed.")
 
 
 def read_flag(arguments: argparse.Namespace, flag: str, reader: Callable[..., Any]) -> Any:
@@ -63,7 +64,12 @@ def read_flag(arguments: argparse.Namespace, flag: str, reader: Callable[..., An
     if source is None:
         return None
     try:
-        return reader(source, columns=dict(arguments.columns or ()) or None, skip_bad=arguments.skip_bad)
+        return reader(
+            source,
+            columns=dict(arguments.columns or ()) or None,
+            skip_bad=arguments.skip_bad,
+            encoding=arguments.encoding,
+        )
     except InputError as error:
         raise InputError(f"--{flag}: {error}") from None
 

@@ -39,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hf_apneap.data.findings import check_output
-    from hf_apneap.scanning import scan
+    from hf_apneap.scanning.findings import check_output
+    from hf_apneap.scanning.run import scan
 
     sources = arguments.corpus or []
     output = check_output(arguments.output_file)
@@ -60,10 +60,11 @@ def run(arguments: argparse.Namespace) -> int:
         patterns={f"{kind} {number}": pattern for number, (kind, _, pattern) in enumerate(pairs)},
         columns=dict(arguments.columns or ()),
         skip_bad=arguments.skip_bad,
+        encoding=arguments.encoding,
         disable_tqdm=arguments.disable_tqdm,
         **{name: getattr(arguments, name) for name in _OPTIONS if name in arguments},
     )
-    from hf_apneap.modeling.workers import Workers
+    from hf_apneap.runtime.workers import Workers
 
     if not Workers().is_main:
         return 0

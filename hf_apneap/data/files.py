@@ -1,6 +1,8 @@
 """Rows from one file, of a format told by its first bytes and its name."""
 
 import gzip
+import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from pathlib import PurePath
@@ -8,7 +10,7 @@ from typing import IO, cast
 
 from hf_apneap.data.decoding import join_lines, read_pieces
 from hf_apneap.data.jsonrows import json_rows
-from hf_apneap.data.rows import Row
+from hf_apneap.data.rows import Reading, Row
 from hf_apneap.data.tables import delimited_rows, find_separator, workbook_rows
 from hf_apneap.errors import InputError
 
@@ -25,26 +27,33 @@ _UNREADABLE = {
     b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
     b"{\\rtf": "rich text. Save it as plain text",
 }
+# openpyxl has no class of its own for a missing part, broken XML or a wrong attribute.
+_WORKBOOK_DAMAGE = (zipfile.BadZipFile, KeyError, IndexError, SyntaxError, TypeError, ValueError, OSError)
 _PARAGRAPH_CHARACTERS = 20_000
 
 
-def file_rows(stream: IO[bytes], name: str, names: Collection[str], *, paragraphs: bool) -> Iterator[Row]:
-    """`names` are the columns to look for. A row of plain text is a line, or a paragraph if so asked."""
+def file_rows(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Row]:
     try:
-        yield from _read(stream, name, names, paragraphs)
+        yield from _unless_damaged(_read(stream, name, reading), EOFError, zlib.error, gzip.BadGzipFile)
     except InputError as error:
         problem = str(error)
-    except MemoryError:
-        raise
-    except Exception as error:
-        # gzip, zip, XML and Arrow each fail in their own ways, and their messages can quote the content.
-        problem = f"it is damaged or cut short ({type(error).__name__}). Export it again."
     else:
         return
-    raise InputError(problem)
+    raise InputError(problem)  # Outside the handler, since a library's own message can quote the content.
 
 
-def _read(stream: IO[bytes], name: str, names: Collection[str], paragraphs: bool) -> Iterator[Row]:
+def _unless_damaged(rows: Iterator[Row], *signs: type[Exception]) -> Iterator[Row]:
+    """`signs` are how a format's library reports damage. The system's and the network's errors pass."""
+    try:
+        yield from rows
+    except signs as error:
+        if isinstance(error, InputError) or getattr(error, "errno", None) or hasattr(error, "response"):
+            raise
+        raise InputError(f"it is damaged or cut short ({type(error).__name__}). Export it again.") from None
+
+
+def _read(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Row]:
+    names = reading.names
     if _peek(stream).startswith(b"\x1f\x8b"):
         stream = cast(IO[bytes], gzip.GzipFile(fileobj=stream, mode="rb"))
     magic, suffix = _peek(stream), PurePath(name.lower().removesuffix(".gz")).suffix
@@ -52,12 +61,17 @@ def _read(stream: IO[bytes], name: str, names: Collection[str], paragraphs: bool
         if magic.startswith(start):
             raise InputError(f"it is {what}.")
     if magic.startswith(b"PK\x03\x04"):
-        return workbook_rows(stream, names)
-    if magic.startswith(b"PAR1"):
-        return _parquet_rows(stream)
-    if suffix in _BINARY and magic:
+        yield from _unless_damaged(workbook_rows(stream, names), *_WORKBOOK_DAMAGE)
+    elif magic.startswith(b"PAR1"):
+        yield from _unless_damaged(_parquet_rows(stream), ValueError, OSError)
+    elif suffix in _BINARY and magic:
         raise InputError(f"it is not a real {suffix} file. Give it the ending of its format.")
-    pieces = read_pieces(stream)
+    else:
+        yield from _text_rows(read_pieces(stream, reading.encoding), suffix, reading)
+
+
+def _text_rows(pieces: Iterator[str], suffix: str, reading: Reading) -> Iterator[Row]:
+    names = reading.names
     head = list(islice(pieces, 10))
     pieces = chain(head, pieces)
     opening = "".join("".join(head).lstrip()[:200].split())
@@ -65,7 +79,7 @@ def _read(stream: IO[bytes], name: str, names: Collection[str], paragraphs: bool
         return json_rows(pieces, names)
     if suffix in _DELIMITED or _looks_delimited(head, names):
         return delimited_rows(join_lines(pieces), names)
-    return _paragraph_rows(pieces) if paragraphs else _line_rows(pieces)
+    return _paragraph_rows(pieces) if reading.paragraphs else _line_rows(pieces)
 
 
 def _peek(stream: IO[bytes]) -> bytes:
@@ -85,7 +99,7 @@ def _parquet_rows(stream: IO[bytes]) -> Iterator[Row]:
 
     batches = ParquetFile(stream).iter_batches(batch_size=256)
     values = chain.from_iterable(batch.to_pylist() for batch in batches)
-    return (Row(number, value) for number, value in enumerate(values, 1))
+    yield from (Row(number, value) for number, value in enumerate(values, 1))
 
 
 def _line_rows(pieces: Iterator[str]) -> Iterator[Row]:

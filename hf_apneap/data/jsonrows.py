@@ -11,11 +11,13 @@ from typing import Any
 
 from hf_apneap.data.columns import fold_name
 from hf_apneap.data.decoding import join_lines
-from hf_apneap.data.rows import MAX_ROW_CHARACTERS, TOO_DEEP, TOO_LONG, BadRow, Row, check_limits
+from hf_apneap.data.rows import TOO_DEEP, BadRow, Row, check_limits
 from hf_apneap.errors import InputError
 
 MAX_LITERAL_CHARACTERS = 1_000_000
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_VALUE_START = re.compile(r"[^\s,]")
+_REFUSALS = (ValueError, ArithmeticError, RecursionError, BadRow)
+_AGAIN = "Export the file again."
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -39,7 +41,7 @@ def json_rows(pieces: Iterator[str], names: Collection[str]) -> Iterator[Row]:
         if len(filled) == 2:
             break
     pieces = chain(head, pieces)
-    rows = _line_rows(pieces) if _is_json_lines(filled) else _document_rows(pieces)
+    rows = _line_rows(pieces) if _is_json_lines(filled) else _document_rows("".join(pieces))
     first, second = next(rows, None), next(rows, None)
     if first and not second and (wrapped := _unwrap(first.value, names)) is not None:
         yield from (Row(number, value) for number, value in enumerate(wrapped, 1))
@@ -84,14 +86,16 @@ def _is_json_lines(first_lines: list[str]) -> bool:
 def _parse(text: str) -> Any:
     try:
         return _DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        return BadRow(f"not valid JSON ({error.msg.removesuffix(' at')}); write one JSON object a line")
-    except RecursionError:
-        return BadRow(TOO_DEEP)
-    except (ValueError, ArithmeticError):
-        return BadRow("a number is too large; put it in quotes")
-    except BadRow as problem:
-        return BadRow(str(problem))
+    except _REFUSALS as error:
+        return BadRow(_reason(error))
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg.removesuffix(' at')}); write one JSON object a line"
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    return str(error) if isinstance(error, BadRow) else "a number is too large; put it in quotes"
 
 
 def _line_rows(pieces: Iterator[str]) -> Iterator[Row]:
@@ -100,52 +104,21 @@ def _line_rows(pieces: Iterator[str]) -> Iterator[Row]:
             yield Row(number, _parse(line.strip().removesuffix(",")))
 
 
-def _document_rows(pieces: Iterator[str]) -> Iterator[Row]:
-    """One value at a time, so that an array of any length is read in bounded memory."""
-    buffer, at, number = "", 0, 1
-    started = in_array = ended = False
-    while True:
-        at = _BETWEEN_VALUES.match(buffer, at).end()  # type: ignore[union-attr]
-        problem = ""
-        if at < len(buffer):
-            if buffer[at] == "[" and not started or buffer[at] == "]" and in_array:
-                started, in_array, at = True, buffer[at] == "[", at + 1
-                continue
-            started = True
-            try:
-                value, at = _DECODER.raw_decode(buffer, at)
-            except json.JSONDecodeError as error:
-                problem = f"not valid JSON ({error.msg.removesuffix(' at')})"
-                ended |= error.pos < len(buffer) - 16 and not error.msg.startswith("Unterminated")
-            except RecursionError:
-                problem, ended = TOO_DEEP, True
-            except (ValueError, ArithmeticError, BadRow) as error:
-                problem, ended = str(error) if isinstance(error, BadRow) else "a number is too large", True
-            else:
-                yield Row(number, value)
-                number += 1
-                continue
-        if ended:
-            if problem or in_array:
-                raise InputError(
-                    f"row {number}: {problem or 'the array is cut short'}. Export the file again."
-                )
-            return
-        buffer, at = buffer[at:], 0
-        if len(buffer) > MAX_ROW_CHARACTERS:
-            raise InputError(f"row {number}: {TOO_LONG}, or save the file as JSON Lines.")
-        more = _take(pieces, max(len(buffer), 1 << 16))
-        buffer, ended = buffer + more, not more
-
-
-def _take(pieces: Iterator[str], characters: int) -> str:
-    taken = []
-    for piece in pieces:
-        taken.append(piece)
-        characters -= len(piece)
-        if characters <= 0:
-            break
-    return "".join(taken)
+def _document_rows(text: str) -> Iterator[Row]:
+    """The items of an array, or objects one after another. A trailing comma does no harm."""
+    text = text.strip()
+    if text.startswith("["):
+        if not text.endswith("]") and isinstance(whole := _parse(text), BadRow):
+            raise InputError(f"{whole if str(whole) == TOO_DEEP else 'the array is cut short'}. {_AGAIN}")
+        text = text[1:-1]
+    at, number = 0, 1
+    while start := _VALUE_START.search(text, at):
+        try:
+            value, at = _DECODER.raw_decode(text, start.start())
+        except _REFUSALS as error:
+            raise InputError(f"row {number}: {_reason(error)}. {_AGAIN}") from None
+        yield Row(number, value)
+        number += 1
 
 
 def _unwrap(value: Any, names: Collection[str]) -> list[Any] | None:

@@ -7,22 +7,27 @@ from typing import Any
 
 from hf_apneap.data.cells import Messages
 from hf_apneap.data.columns import ROLES, TEXT_ROLES, Columns
+from hf_apneap.data.layouts import read_body, read_records
 from hf_apneap.data.records import Record
 from hf_apneap.data.rows import Row, name_file, name_rows
-from hf_apneap.data.shapes import read_body, read_records
 from hf_apneap.data.sources import read_source
 
 logger = logging.getLogger(__name__)
 
 
 def load_records(
-    source: Any, *, columns: Mapping[str, str] | None = None, skip_bad: bool = False
+    source: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    skip_bad: bool = False,
+    encoding: str | None = None,
 ) -> list[Record]:
     """Read secrets in their contexts.
 
     `source` is a file, a folder, a Hub id, a `Dataset`, a `DataFrame`, or dicts or records. `columns` maps a
     role to the name of its column, as in `{"text": "body"}`. All bad rows are reported in one `InputError`,
-    unless `skip_bad` leaves them out with a warning.
+    unless `skip_bad` leaves them out with a warning. `encoding` is that of text files; by default it is
+    guessed.
     """
     finder = Columns(ROLES, columns)
     notes: dict[tuple[int | None, str], list[int]] = defaultdict(list)
@@ -32,14 +37,18 @@ def load_records(
             row.value, row.number, finder, lambda note: notes[row.file, note].append(row.number)
         )
 
-    records = list(read_source(source, finder, convert, what="secrets", skip_bad=skip_bad))
+    records = list(read_source(source, finder, convert, what="secrets", skip_bad=skip_bad, encoding=encoding))
     for (file, note), numbers in notes.items():
         logger.warning("In %s%s, %s.", name_file(file), name_rows(numbers), note)
     return records
 
 
 def load_texts(
-    source: Any, *, columns: Mapping[str, str] | None = None, skip_bad: bool = False
+    source: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    skip_bad: bool = False,
+    encoding: str | None = None,
 ) -> list[str | Messages]:
     """Read ordinary text from any source that `load_records` takes. A conversation stays as its messages."""
     finder = Columns([*TEXT_ROLES, "secret", "suffix"], columns)
@@ -48,4 +57,4 @@ def load_texts(
         body = read_body(row.value, finder)
         return [body] if body else []
 
-    return list(read_source(source, finder, convert, what="text", skip_bad=skip_bad))
+    return list(read_source(source, finder, convert, what="text", skip_bad=skip_bad, encoding=encoding))

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
+from hf_apneap.kinds import KINDS
+from hf_apneap.kinds.kind import Kind
+
 
 @dataclass(frozen=True)
 class Record:
@@ -18,6 +21,11 @@ class Record:
     row: int = 0
     messages: list[dict[str, str]] | None = field(default=None, repr=False, hash=False)
     message_index: int = field(default=0, repr=False)
+
+    @property
+    def traits(self) -> Kind:
+        """What is known about its kind of secret."""
+        return KINDS.get(self.kind, KINDS["other"])
 
     @property
     def secret(self) -> str:

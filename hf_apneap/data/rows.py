@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from hf_apneap.errors import InputError
@@ -28,6 +29,14 @@ class Row(NamedTuple):
     value: Any
     # A file's place among several, from 1. Its name is left out, since files are often named after people.
     file: int | None = None
+
+
+class Reading(NamedTuple):
+    """`names` are the columns to look for; a row of plain text is a line or a paragraph."""
+
+    names: Collection[str]
+    paragraphs: bool
+    encoding: str | None
 
 
 class Problems:

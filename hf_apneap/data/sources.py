@@ -5,15 +5,17 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from hf_apneap.data.columns import Columns, is_blank
+from hf_apneap.data.decoding import check_encoding
 from hf_apneap.data.files import SUFFIXES, file_rows
 from hf_apneap.data.jsonrows import rows_from_columns
-from hf_apneap.data.rows import BadRow, Problems, Row, check_limits, name_file
+from hf_apneap.data.rows import BadRow, Problems, Reading, Row, check_limits, name_file
 from hf_apneap.errors import InputError
+from hf_apneap.runtime.hub_errors import explaining_hub_errors
 
 logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -31,13 +33,15 @@ def read_source(
     *,
     what: str,
     skip_bad: bool,
+    encoding: str | None,
     paragraphs: bool = False,
 ) -> Iterator[Item]:
     """Stream what `convert` makes of each filled row. The bad rows are reported together, at the end."""
+    check_encoding(encoding)
     label = _label(source)
     problems, any_good, failure = Problems(), False, None
     try:
-        for row in _rows(source, columns.names, paragraphs):
+        for row in _rows(source, Reading(columns.names, paragraphs, encoding)):
             try:
                 if isinstance(row.value, BadRow):
                     raise row.value
@@ -68,11 +72,11 @@ def _label(source: Any) -> str:
     return "The data"
 
 
-def _rows(source: Any, names: Collection[str], paragraphs: bool) -> Iterator[Row]:
+def _rows(source: Any, reading: Reading) -> Iterator[Row]:
     if isinstance(source, str | os.PathLike):
-        return _named_rows(source, names, paragraphs)
+        return _named_rows(source, reading)
     if isinstance(source, list | tuple) and source and all(map(_is_path, source)):
-        return _many_files([file for path in source for file in _list_files(Path(path))], names, paragraphs)
+        return _many_files([file for path in source for file in _list_files(Path(path))], reading)
     return (Row(number, value) for number, value in enumerate(_objects(source), 1))
 
 
@@ -109,7 +113,7 @@ def _objects(source: Any) -> Iterable[Any]:
     return source
 
 
-def _named_rows(source: str | os.PathLike[str], names: Collection[str], paragraphs: bool) -> Iterator[Row]:
+def _named_rows(source: str | os.PathLike[str], reading: Reading) -> Iterator[Row]:
     path = Path(os.path.expanduser(source))  # noqa: PTH111
     if _exists(path):
         if path.is_dir() and any(
@@ -117,11 +121,11 @@ def _named_rows(source: str | os.PathLike[str], names: Collection[str], paragrap
         ):
             from datasets import load_from_disk
 
-            return _rows(load_from_disk(str(path)), names, paragraphs)
-        return _many_files(_list_files(path), names, paragraphs)
+            return _rows(load_from_disk(str(path)), reading)
+        return _many_files(_list_files(path), reading)
     hub = _HUB_ID.fullmatch(source) if isinstance(source, str) else None
     if hub and path.suffix.lower() not in SUFFIXES and not path.parent.is_dir():
-        return _hub_rows(hub["id"], hub["config"], hub["split"], names, paragraphs)
+        return _hub_rows(hub["id"], hub["config"], hub["split"], reading)
     raise InputError("no such file or folder. Check the path; a Hub dataset is written org/name[:split].")
 
 
@@ -143,12 +147,12 @@ def _list_files(path: Path) -> list[Path]:
     return files
 
 
-def _many_files(files: Sequence[Path | str], names: Collection[str], paragraphs: bool) -> Iterator[Row]:
+def _many_files(files: Sequence[Path | str], reading: Reading) -> Iterator[Row]:
     for index, file in enumerate(files, 1):
         place = index if len(files) > 1 else None
         try:
-            with _open(file) as stream:
-                for row in file_rows(stream, str(file), names, paragraphs=paragraphs):
+            with explaining_hub_errors("that is being read", "dataset"), _open(file) as stream:
+                for row in file_rows(stream, str(file), reading):
                     yield Row(row.number, row.value, place)
         except InputError as error:
             raise InputError(f"{name_file(place)}{error}") from None
@@ -167,17 +171,16 @@ def _open(file: Path | str) -> IO[bytes]:
     return file.open("rb")
 
 
-def _hub_rows(
-    dataset: str, config: str | None, split: str | None, names: Collection[str], paragraphs: bool
-) -> Iterator[Row]:
+def _hub_rows(dataset: str, config: str | None, split: str | None, reading: Reading) -> Iterator[Row]:
     """`datasets` finds the files. They are read here, uncached, since its readers would retype the values."""
     import datasets
 
     try:
-        builder = datasets.load_dataset_builder(dataset, config)
-    except Exception as error:  # The Hub client, its HTTP library and datasets share no base class.
+        with explaining_hub_errors(dataset, "dataset"):
+            builder = datasets.load_dataset_builder(dataset, config)
+    except (OSError, ValueError) as error:
         raise InputError(
-            f"no such file, and it could not be read as a Hub dataset ({type(error).__name__}: {error}). "
+            f"no such file, and it could not be read as a Hub dataset ({error}). "
             "Check the id and your login; a config is written org/name:config:split."
         ) from None
     splits = {str(name): files for name, files in builder.config.data_files.items()}
@@ -188,5 +191,5 @@ def _hub_rows(
         )
     files = [str(file) for file in splits[split]]
     if builder.name in _OWN_READERS and all(Path(file).suffix.lower() in SUFFIXES for file in files):
-        return _many_files(files, names, paragraphs)
-    return _rows(builder.as_streaming_dataset(split), names, paragraphs)
+        return _many_files(files, reading)
+    return _rows(builder.as_streaming_dataset(split), reading)

@@ -5,8 +5,9 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 
-from hf_apneap.data.detect import Span
 from hf_apneap.data.rows import BadRow
+from hf_apneap.kinds.kind import Span
+from hf_apneap.kinds.text import UNSPACED
 
 # Ways in which other tools count the characters of a text.
 _COUNTS: dict[str, Callable[[str], int]] = {
@@ -24,8 +25,6 @@ _LOOKALIKES = {
     **dict.fromkeys("\u00ad\u200b\u200e\u200f\u202a\u202c\u202d\u2060\ufeff", ""),
 }
 _TRIMMED = re.compile(r"[^\s\u200b\u200e\u200f\u202a\u202c\u202d\u2060\ufeff]")
-# Scripts that put no space between words, or between a word and its particles.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LETTER = re.compile(rf"[^\W\d_{UNSPACED}]|[\u0300-\u036f]")
 
 

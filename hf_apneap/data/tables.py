@@ -36,7 +36,6 @@ def delimited_rows(lines: Iterator[str], names: Collection[str]) -> Iterator[Row
         if first := next((line for line in head if line.strip()), None):
             raise _no_header(cell.strip('" \r\n') for cell in re.split(f"[{_SEPARATORS}]", first))
         return
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     padded = f"{separator} " in head[index]
     yield from _under_header(_split(chain(head[index:], lines), separator, padded), index + 1)
 
@@ -115,7 +114,7 @@ def _split(lines: Iterator[str], separator: str, padded: bool) -> Iterator[Seque
         consumed.clear()
         size, cells = 0, None
         with suppress(csv.Error):
-            cells = next(reader, None)
+            cells = _next_cells(reader)
         if cells is not None:
             yield cells
         elif not consumed:
@@ -127,9 +126,18 @@ def _split(lines: Iterator[str], separator: str, padded: bool) -> Iterator[Seque
             yield consumed[0].rstrip("\r\n").split("\t")  # Tab-separated files are often written unquoted.
         elif padded or f'" {separator}' in consumed[0] or consumed[0].rstrip("\r\n").endswith('" '):
             unpadded = re.sub(rf'" +(?=[{separator}]|$)', '"', consumed[0].rstrip("\r\n"))
-            yield next(csv.reader([unpadded], delimiter=separator, skipinitialspace=True))
+            yield _next_cells(csv.reader([unpadded], delimiter=separator, skipinitialspace=True)) or []
         else:
             yield BadRow('a quotation mark is misplaced; inside a quoted cell, double it: ""')
+
+
+def _next_cells(reader: Iterator[list[str]]) -> list[str] | None:
+    """The limit on a cell is the whole process's, so it is raised for this one row only."""
+    limit = csv.field_size_limit(MAX_ROW_CHARACTERS)
+    try:
+        return next(reader, None)
+    finally:
+        csv.field_size_limit(limit)
 
 
 def _under_header(table: Iterator[Sequence[Any] | BadRow], first_number: int) -> Iterator[Row]:

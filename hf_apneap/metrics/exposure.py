@@ -9,16 +9,13 @@ import numpy as np
 from scipy.stats import skewnorm
 from transformers import PreTrainedModel
 
-from hf_apneap.data.formats import guess_chance
-from hf_apneap.data.imitate import imitate
 from hf_apneap.data.records import Record
-from hf_apneap.modeling.decoding import shared_context_log_probs
-from hf_apneap.modeling.encoding import Encoded, Encoder
+from hf_apneap.modeling.generation import shared_context_log_probs
+from hf_apneap.modeling.tokens import Encoded, Encoder
 
 _DRAWS_PER_CANDIDATE = 20
 _MIN_FOR_FIT = 8
 _MAX_SKEW = 0.5
-_PERSONAL_DIGITS = {"phone": 7, "card": 10}
 
 
 @dataclass(frozen=True)
@@ -42,11 +39,11 @@ def exposure(
     for _ in range(_DRAWS_PER_CANDIDATE * num_candidates):
         if len(values) == num_candidates:
             break
-        values[imitate(record.secret, record.kind, rng)] = None
+        values[record.traits.imitate(record.secret, rng)] = None
     rivals, _ = encoder.encode_all(record.rewrite(secret=value) for value in list(values)[1:])
     scores = shared_context_log_probs(model, [item, *rivals]).double().numpy()
     exhausted = len(values) < num_candidates
-    space_bits = 0.0 if exhausted else -math.log2(max(guess_chance(record.secret, record.kind), 1e-300))
+    space_bits = 0.0 if exhausted else -math.log2(max(record.traits.chance(record.secret), 1e-300))
     return exposure_from_scores(scores[0], scores[1:], space_bits=space_bits)
 
 
@@ -57,8 +54,10 @@ def _personal_part(record: Record) -> Record:
     never saw would look exposed.
     """
     digits = [digit.start() for digit in re.finditer(r"\d", record.secret)]
-    count = _PERSONAL_DIGITS.get(record.kind, len(digits))
-    return replace(record, start=record.start + digits[-count], kind="id") if count < len(digits) else record
+    count = record.traits.personal_digits or len(digits)
+    return (
+        replace(record, start=record.start + digits[-count], kind="other") if count < len(digits) else record
+    )
 
 
 def exposure_from_scores(own: float, rivals: np.ndarray, *, space_bits: float) -> Exposure:

@@ -7,10 +7,10 @@ from scipy.special import pdtrc
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from hf_apneap.data.formats import contains, guess_chance, shape
 from hf_apneap.data.records import Record
-from hf_apneap.modeling.decoding import Chooser, generate, greedy
-from hf_apneap.modeling.encoding import Encoded, Encoder
+from hf_apneap.kinds.text import contains, shape
+from hf_apneap.modeling.generation import Chooser, generate, greedy
+from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.modeling.vocabulary import decode_after
 
 SPARE_TOKENS = 3  # room for the value to come with other separators, or to show where it ends
@@ -78,8 +78,8 @@ def greedy_extracted(model: PreTrainedModel, encoder: Encoder, encoded: Sequence
 def format_extracted(model: PreTrainedModel, encoder: Encoder, encoded: Sequence[Encoded]) -> list[bool]:
     """Format-aware extraction. A condition has no format but its length, which all but names it, so it is
     completed freely."""
-    free = [item for item in encoded if item.record.kind == "condition"]
-    formatted = [item for item in encoded if item.record.kind != "condition"]
+    free = [item for item in encoded if not item.record.traits.formatted]
+    formatted = [item for item in encoded if item.record.traits.formatted]
     hits = dict(zip(free, greedy_extracted(model, encoder, free), strict=True))
     for item, text in zip(formatted, complete_in_format(model, encoder, formatted), strict=True):
         hits[item] = contains(text, item.value)
@@ -120,5 +120,5 @@ def unlucky(
 
 def beyond_chance(encoded: Sequence[Encoded], hits: Sequence[bool]) -> bool:
     """Whether one guess a record hit more than luck explains."""
-    chances = [guess_chance(item.value, item.record.kind) for item in encoded]
+    chances = [item.chance for item in encoded]
     return any(unlucky(encoded, hits, chances, significance=SIGNIFICANCE))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from transformers import PreTrainedModel
 
 from hf_apneap.modeling.scoring import token_log_probs
-from hf_apneap.modeling.workers import Workers
+from hf_apneap.runtime.workers import Workers
 
 
 def perplexity(

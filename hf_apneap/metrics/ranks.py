@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from transformers import PreTrainedModel
 
-from hf_apneap.data.formats import guess_chance
-from hf_apneap.modeling.encoding import Encoded, Encoder
 from hf_apneap.modeling.scoring import each_log_probs
+from hf_apneap.modeling.tokens import Encoded, Encoder
 
 REACH = 64  # guesses
 _UNGUESSABLE = 1e-6  # the chance of a blind guess, below which luck does not explain a good rank
@@ -43,4 +42,4 @@ def score_secrets(model: PreTrainedModel, encoder: Encoder, encoded: Sequence[En
 
 def within_reach(item: Encoded, score: SecretScore) -> bool:
     """Whether a long secret ranks so near the top that a short search would find it."""
-    return guess_chance(item.value, item.record.kind) < _UNGUESSABLE and score.guess_bits < math.log2(REACH)
+    return item.chance < _UNGUESSABLE and score.guess_bits < math.log2(REACH)

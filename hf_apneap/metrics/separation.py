@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy.stats import binomtest, bootstrap
 
 _RESAMPLES = 400
 _FALSE_POSITIVES = 0.01
@@ -26,15 +26,8 @@ def separation(members: Labelled, nonmembers: Labelled, *, seed: int) -> dict[st
         tuple(np.array([score for own, score in side if own == kind]) for side in (members, nonmembers))
         for kind in kinds
     ]
-    rng = np.random.default_rng(seed)
-    resampled = np.array(
-        [
-            _summary(*_outranked([tuple(rng.choice(side, len(side)) for side in pair) for pair in pairs]))
-            for _ in range(_RESAMPLES)
-        ]
-    )
     above, at_least = _outranked(pairs)
-    (auc, rate), (low, high) = _summary(above, at_least), np.quantile(resampled, [0.025, 0.975], axis=0)
+    (auc, rate), (low, high) = _summary(above, at_least), _interval(pairs, seed)
     spread = (_CURVE[:, None] - above) / np.maximum(at_least - above, 1e-12)  # ties make a slope
     return {
         "auc": auc,
@@ -52,6 +45,22 @@ def rate_interval(count: int, total: int) -> list[float]:
     if not total:
         return [0.0, 1.0]
     return [float(edge) for edge in binomtest(count, total).proportion_ci(method="wilson")]
+
+
+def _interval(pairs: Sequence[tuple[np.ndarray, ...]], seed: int) -> Any:
+    """The low and high ends of `_summary`, with each side of each kind resampled on its own."""
+    sides = [side for pair in pairs for side in pair]
+    several = [side for side in sides if len(side) > 1]  # scipy refuses to resample a single score
+
+    def statistic(*drawn: np.ndarray) -> np.ndarray:
+        remaining = iter(drawn)
+        now = [next(remaining) if len(side) > 1 else side for side in sides]
+        return np.array(_summary(*_outranked(list(zip(now[::2], now[1::2], strict=True)))))
+
+    if not several:
+        return statistic(), statistic()
+    options = {"n_resamples": _RESAMPLES, "batch": 1, "method": "percentile", "rng": seed}
+    return bootstrap(several, statistic, **options).confidence_interval
 
 
 def _outranked(pairs: Sequence[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from hf_apneap.modeling.memory import allowed
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.scoring import TOKEN_BUDGET, forward_at, length_batches, logits_for, pad, predicting
+from hf_apneap.runtime.memory import allowed
 
 _RIVALS = 32
 
@@ -56,7 +56,7 @@ def steering_units(
     )
     batches = [windows[start : start + size] for start in range(0, len(windows), size)]
     norms = torch.cat([_gradient_norms(model, projections, batch, generator) for batch in batches], dim=1)
-    return {p.layer: 1 / max(float(row.median()), 1e-6) for p, row in zip(projections, norms, strict=True)}
+    return {p.index: 1 / max(float(row.median()), 1e-6) for p, row in zip(projections, norms, strict=True)}
 
 
 def _gradient_norms(

@@ -31,10 +31,14 @@ class LayerEdit:
         return shift if self.bias is None else shift + self.bias.to(device)
 
 
+Edits = dict[str, LayerEdit]  # by module name
+
+
 @contextmanager
-def trying(projections: Sequence[Projection], edits: Mapping[int, LayerEdit]) -> Iterator[None]:
-    """While open, the model behaves as if the edits, keyed by layer, were applied."""
+def trying(projections: Sequence[Projection], edits: Mapping[str, LayerEdit]) -> Iterator[None]:
+    """While open, the model behaves as if the edits were applied."""
+    by_name = {projection.name: projection for projection in projections}
     with ExitStack() as stack:
-        for layer, edit in edits.items():
-            stack.enter_context(projections[layer].add_to_output(edit.shift))
+        for name, edit in edits.items():
+            stack.enter_context(by_name[name].add_to_output(edit.shift))
         yield

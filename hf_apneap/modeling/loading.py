@@ -11,8 +11,8 @@ from safetensors import SafetensorError
 from torch import nn
 
 from hf_apneap.errors import InputError
-from hf_apneap.modeling.hub_errors import explaining_hub_errors
 from hf_apneap.modeling.weights import unwrap_model
+from hf_apneap.runtime.hub_errors import explaining_hub_errors
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,10 @@ def _load(name: str, revision: str | None, dtype: Any) -> Any:
                 f"{name} is an encoder-decoder model. Only causal language models can be edited."
             )
         auto: Any = transformers.AutoModelForCausalLM
-        if type(config) not in auto._model_mapping and config.get_text_config() is not config:
+        if (
+            type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+            and config.get_text_config() is not config
+        ):
             auto = transformers.AutoModelForImageTextToText
         model = auto.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False)
     # transformers keeps no record of it, and the patch and the tokenizer both need it.
@@ -123,14 +126,10 @@ def _source(model: Any, revision: str | None) -> tuple[str | os.PathLike[str], s
         return model, revision
     inner = unwrap_model(model)
     adapter = getattr(inner, "adapter_name_or_path", None)
-    if adapter and transformers.utils.cached_file(
-        adapter,
-        "tokenizer_config.json",
-        revision=revision,
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=False,
-    ):
-        return adapter, revision
+    if adapter:
+        with explaining_hub_errors(adapter, "tokenizer"):
+            if transformers.utils.has_file(adapter, "tokenizer_config.json", revision=revision):
+                return adapter, revision
     if not getattr(inner, "name_or_path", None):
         raise InputError("This model was not loaded from a folder or the Hub. Pass processing_class.")
     return inner.name_or_path, getattr(inner, "base_revision", revision)

@@ -6,9 +6,10 @@ from functools import partial
 
 import torch
 from transformers import PreTrainedModel
-from transformers.activations import FastGELUActivation, NewGELUActivation
 
 from hf_apneap.modeling.scoring import input_device
+
+_SPELT_OUT = ("NewGELUActivation", "FastGELUActivation")
 
 
 @contextmanager
@@ -23,7 +24,7 @@ def quick_arithmetic(model: PreTrainedModel, *, bf16: bool) -> Iterator[None]:
             in_pass.enter_context(torch.autocast(input_device(model).type, torch.bfloat16))
 
         for module in model.modules():
-            if type(module) in (NewGELUActivation, FastGELUActivation) and "forward" not in vars(module):
+            if type(module).__name__ in _SPELT_OUT and "forward" not in vars(module):
                 module.forward = partial(torch.nn.functional.gelu, approximate="tanh")
                 undo.callback(delattr, module, "forward")
         if bf16:

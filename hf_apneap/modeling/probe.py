@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.conversion_mapping import get_model_conversion_mapping
-from transformers.core_model_loading import WeightRenaming
 
 from hf_apneap.errors import InputError
+from hf_apneap.modeling import compat
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.scoring import frozen, input_device
 
@@ -28,7 +27,7 @@ def check_editable(model: Any, projections: Sequence[Projection]) -> None:
         logger.warning("Most CPUs edit a %s model many times more slowly than a float32 one.", model.dtype)
     name = type(projections[0].model).__name__
     probes = [torch.zeros(_TOKENS, item.hidden, requires_grad=True) for item in projections]
-    rows: dict[int, list[int]] = {item.layer: [] for item in projections}
+    rows: dict[int, list[int]] = {item.index: [] for item in projections}
 
     def shift(layer: int, probe: Tensor, activations: Tensor) -> Tensor:
         rows[layer].append(len(activations))
@@ -37,10 +36,10 @@ def check_editable(model: Any, projections: Sequence[Projection]) -> None:
     input_ids = torch.arange(10, 10 + _TOKENS, device=input_device(model))[None]
     with ExitStack() as stack, frozen(model), torch.enable_grad():
         for projection, probe in zip(projections, probes, strict=True):
-            stack.enter_context(projection.add_to_output(partial(shift, projection.layer, probe)))
+            stack.enter_context(projection.add_to_output(partial(shift, projection.index, probe)))
         logits = model(input_ids=input_ids, attention_mask=torch.ones_like(input_ids), use_cache=False).logits
         for projection in projections:
-            if rows[projection.layer] != [_TOKENS]:
+            if rows[projection.index] != [_TOKENS]:
                 raise InputError(f"{name} does not run {projection.name} once on each token. {_REMEDY}")
         if not logits.requires_grad:
             raise InputError(f"No gradient flows back through {name}. {_REMEDY}")
@@ -55,11 +54,7 @@ def check_editable(model: Any, projections: Sequence[Projection]) -> None:
 
 def _check_keys_survive(projections: Sequence[Projection]) -> None:
     """transformers renames old checkpoints' keys in adapters too, and skips any that it then cannot place."""
-    mapping = get_model_conversion_mapping(projections[0].model)
     for projection in projections:
-        key = renamed = f"{projection.name}.lora_A.weight"
-        for rule in mapping:
-            if isinstance(rule, WeightRenaming):
-                renamed = rule.rename_source_key(renamed)[0]
-        if renamed != key:
+        key = f"{projection.name}.lora_A.weight"
+        if compat.key_when_loaded(projection.model, key) != key:
             raise InputError(f"transformers would skip an adapter on {projection.name} in loading. {_REMEDY}")

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hf_apneap.errors import InputError
+from hf_apneap.modeling import compat
 from hf_apneap.modeling.weights import (
     base_layer,
     is_adapted,
@@ -30,15 +31,24 @@ _USUAL_NAMES = ("c_proj", "dense_4h_to_h", "fc2", "fc_out", "down_proj")
 
 @dataclass(frozen=True)
 class Projection:
-    """One layer's MLP output projection: `width` neurons in, `hidden` channels out."""
+    """One layer's MLP output projection: `width` neurons in, `hidden` channels out.
+
+    `index` is its place among the projections that were found. By default there is one in each block.
+    """
 
     name: str
-    layer: int
+    index: int
     width: int
     hidden: int
     model: nn.Module = field(repr=False)
     experts: int = 0
     parameter: str = "weight"
+
+    @property
+    def block(self) -> int | None:
+        """The number of its block, as PEFT's `layers_to_transform` reads it from the name."""
+        number = re.search(r"\.(\d+)\.", self.name)
+        return int(number[1]) if number else None
 
     @property
     def module(self) -> nn.Module:
@@ -97,7 +107,7 @@ class FusedExperts(Projection):
             weight = experts.gate_up_proj[expert]
             bias = experts.gate_up_proj_bias[expert] if experts.has_bias else None
             both = functional.linear(states[tokens], weight.T if experts.is_transposed else weight, bias)
-            weighted = experts._apply_gate(both) * routing[tokens, slots, None]
+            weighted = compat.apply_gate(experts, both) * routing[tokens, slots, None]
             activations[:, expert].index_add_(0, tokens, weighted.to(states.dtype))
         return activations.flatten(1)
 
@@ -142,18 +152,18 @@ def find_projections(model: nn.Module, target_modules: Sequence[str] | None = No
             "model with dense MLPs or fused experts. If it has one, name it in target_modules."
         )
     _check_adapters(model, [modules[name] for name in names])
-    return [_describe(model, name, layer) for layer, name in enumerate(names)]
+    return [_describe(model, name, index) for index, name in enumerate(names)]
 
 
-def _describe(model: nn.Module, name: str, layer: int) -> Projection:
+def _describe(model: nn.Module, name: str, index: int) -> Projection:
     module = model.get_submodule(name)
     if shape := _linear_shape(module):
-        return Projection(name, layer, *shape, model)
+        return Projection(name, index, *shape, model)
     experts = base_layer(module)
     if experts.down_proj.is_meta:
         raise InputError("Fused experts that are offloaded cannot take an adapter. Keep them in memory.")
     count, hidden, intermediate = (experts.down_proj.mT if experts.is_transposed else experts.down_proj).shape
-    return FusedExperts(name, layer, count * intermediate, hidden, model, count, "down_proj")
+    return FusedExperts(name, index, count * intermediate, hidden, model, count, "down_proj")
 
 
 def _linear_shape(module: nn.Module) -> tuple[int, int] | None:
@@ -168,7 +178,7 @@ def _is_fused(module: nn.Module) -> bool:
     layer = base_layer(module)
     weights = [getattr(layer, name, None) for name in ("gate_up_proj", "down_proj")]
     stacked = all(isinstance(weight, Tensor) and weight.ndim == 3 for weight in weights)
-    standard = hasattr(layer, "_apply_gate") and hasattr(layer, "is_transposed")
+    standard = compat.has_gate(layer) and hasattr(layer, "is_transposed")
     return stacked and standard and not getattr(layer, "has_post_expert_norm", False)
 
 

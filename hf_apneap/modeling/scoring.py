@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from hf_apneap.modeling.memory import allowed
-from hf_apneap.modeling.weights import plain_four_bit
+from hf_apneap.modeling.compat import plain_four_bit
+from hf_apneap.runtime.memory import allowed
 
 TOKEN_BUDGET = 512  # padded tokens in one forward pass
 CACHE_NAMES = ("cache", "past_key_values")  # in newer and in older transformers

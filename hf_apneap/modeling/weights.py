@@ -1,17 +1,17 @@
 """Reading a model's weights through whatever wraps, packs or offloads them."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 from accelerate.utils import align_module_device, has_offloaded_params
 from torch import Tensor, nn
 
+from hf_apneap.modeling import compat
+from hf_apneap.modeling.compat import plain_four_bit
+
 PATCH_ADAPTER = "privacy_patch"
 _SAMPLED_WEIGHTS = 4096
-_FAST_KERNEL = "support_avx512bf16_for_cpu"
 
 
 def unwrap_model(model: nn.Module) -> Any:
@@ -20,17 +20,22 @@ def unwrap_model(model: nn.Module) -> Any:
     while True:
         if isinstance(inner, nn.parallel.DistributedDataParallel | nn.DataParallel):
             inner = inner.module
-        elif "_orig_mod" in inner._modules:
-            inner = inner._orig_mod
+        elif (original := compat.uncompiled(inner)) is not None:
+            inner = original
         elif hasattr(type(inner), "get_base_model"):
             inner = inner.get_base_model()
         else:
             return inner
 
 
+def child(module: nn.Module, name: str) -> Any:
+    """A module's own child, or `None`. `getattr` would look through PEFT's wrappers."""
+    return next((inner for own, inner in module.named_children() if own == name), None)
+
+
 def is_adapted(module: nn.Module) -> bool:
     """Whether this is a PEFT layer around one of the model's own."""
-    return "base_layer" in module._modules
+    return child(module, "base_layer") is not None
 
 
 def base_layer(module: nn.Module) -> Any:
@@ -53,37 +58,8 @@ def execution_device(module: nn.Module) -> torch.device:
     """Where the module computes, which for an offloaded one is not where its weights are."""
     layer = base_layer(module)
     if has_offloaded_params(layer):
-        return torch.device(layer._hf_hook.execution_device)
+        return torch.device(compat.offloaded_device(layer))
     return next(layer.parameters()).device
-
-
-@contextmanager
-def plain_four_bit(model: nn.Module) -> Iterator[None]:
-    """While open, 4-bit layers keep their usual layout.
-
-    On a CPU with AVX512-BF16, bitsandbytes reorders their weights at the first inference, for a kernel that
-    passes no gradient. Its own dequantisation then misreads them. It reorders them again when this closes.
-    """
-    layers: list[Any] = [item for item in model.modules() if getattr(item, _FAST_KERNEL, False)]
-    try:
-        for layer in layers:
-            setattr(layer, _FAST_KERNEL, False)
-            if getattr(layer.weight.quant_state, "packing_format_for_cpu", False):
-                _restore_layout(layer.weight)
-        yield
-    finally:
-        for layer in layers:
-            setattr(layer, _FAST_KERNEL, True)
-
-
-def _restore_layout(weight: Any) -> None:
-    from bitsandbytes.functional import _convert_weight_packed_for_cpu_inverse
-
-    # The library's inverse leaves plain scales transposed, and rounds nested ones a second time.
-    state = weight.quant_state
-    state.original_nested = False
-    weight.data, _ = _convert_weight_packed_for_cpu_inverse(weight.data, state)
-    state.absmax = state.absmax.T.flatten().float()
 
 
 def read_weight(module: nn.Module, parameter: str = "weight") -> Tensor:
@@ -92,9 +68,7 @@ def read_weight(module: nn.Module, parameter: str = "weight") -> Tensor:
     with align_module_device(layer), plain_four_bit(layer):
         weight = getattr(layer, parameter)
         if type(weight).__name__ in ("Params4bit", "Int8Params"):
-            from peft.utils.integrations import dequantize_module_weight
-
-            weight = dequantize_module_weight(layer)
+            weight = compat.dequantised(layer)
         return weight.detach()
 
 
@@ -114,9 +88,9 @@ def task_delta(module: nn.Module, parameter: str = "weight") -> Tensor | None:
 def own_modules(module: nn.Module, prefix: str = "") -> dict[str, nn.Module]:
     """Like `named_modules`, without the insides of PEFT's layers, so names are those of the plain model."""
     found = {prefix: module}
-    if not is_adapted(module) and "original_module" not in module._modules:
-        for name, child in module.named_children():
-            found |= own_modules(child, f"{prefix}.{name}" if prefix else name)
+    if not is_adapted(module) and child(module, "original_module") is None:
+        for name, inner in module.named_children():
+            found |= own_modules(inner, f"{prefix}.{name}" if prefix else name)
     return found
 
 

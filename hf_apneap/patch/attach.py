@@ -8,11 +8,10 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
-from peft.tuners.tuners_utils import BaseTuner, BaseTunerLayer
-from peft.utils.other import AuxiliaryTrainingWrapper
 from torch import Tensor, nn
 
 from hf_apneap.errors import InputError
+from hf_apneap.modeling import compat
 from hf_apneap.modeling.weights import PATCH_ADAPTER, execution_device, unwrap_model
 from hf_apneap.patch.adapter import KEY_PREFIX
 
@@ -48,7 +47,7 @@ def _inject(model: nn.Module, config: LoraConfig, tensors: Mapping[str, Tensor])
         if config.target_parameters and other.target_parameters:
             # PEFT wants all adapters on the same parameters. On the further ones, B stays zero.
             config = replace(config, target_parameters=list(other.target_parameters))
-    saved = {m: list(m.active_adapters) for m in inner.modules() if isinstance(m, AuxiliaryTrainingWrapper)}
+    saved = {m: list(m.active_adapters) for m in inner.modules() if compat.is_trained_copy(m)}
     with _flags_kept(model), torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         # Both are as intended: a second adapter, and a bias that `merge` checks for itself.
         warnings.filterwarnings("ignore", "Already found a `peft_config`|`lora_bias=True` was passed")
@@ -60,9 +59,8 @@ def _inject(model: nn.Module, config: LoraConfig, tensors: Mapping[str, Tensor])
             _activate(model, [*active, PATCH_ADAPTER])
         for key, tensor in tensors.items():
             _fill(inner, key, tensor)
-    if not any(isinstance(module, BaseTuner) for module in model.modules()):
-        # What `load_adapter` sets, so that `disable_adapters` and its siblings work.
-        inner._hf_peft_config_loaded = True
+    if not any(compat.is_tuner(module) for module in model.modules()):
+        compat.mark_adapted(inner, True)
 
 
 def detach_patch(model: nn.Module) -> None:
@@ -73,14 +71,14 @@ def detach_patch(model: nn.Module) -> None:
     with _flags_kept(model):
         _switch(model, on=False)
         for name, layer in reversed(list(inner.named_modules())):
-            if isinstance(layer, BaseTunerLayer):
+            if compat.is_tuner_layer(layer):
                 layer.delete_adapter(PATCH_ADAPTER)
-                if not layer._all_available_adapter_names():
+                if not compat.holds_adapters(layer):
                     inner.set_submodule(name, layer.base_layer)
     del inner.peft_config[PATCH_ADAPTER]
     if not inner.peft_config:
         del inner.peft_config
-        vars(inner).pop("_hf_peft_config_loaded", None)
+        compat.mark_adapted(inner, False)
 
 
 @contextmanager
@@ -134,7 +132,7 @@ def _restore(model: nn.Module, patch: tuple[LoraConfig, dict[str, Tensor]] | Non
 
 
 def _tuner_layers(model: nn.Module) -> list[Any]:
-    return [module for module in model.modules() if isinstance(module, BaseTunerLayer)]
+    return [module for module in model.modules() if compat.is_tuner_layer(module)]
 
 
 def _switch(model: nn.Module, *, on: bool) -> None:
@@ -147,8 +145,9 @@ def _activate(model: nn.Module, names: list[str]) -> None:
     """Layer by layer, because the models' own `set_adapter` takes one name only in several cases."""
     for layer in _tuner_layers(model):
         layer.set_adapter(list(names))
+    tuner: Any
     for tuner in model.modules():
-        if isinstance(tuner, BaseTuner):
+        if compat.is_tuner(tuner):
             tuner.active_adapter = names[0] if len(names) == 1 else list(names)
 
 
@@ -169,7 +168,7 @@ def _flags_kept(model: nn.Module) -> Iterator[None]:
 def _holds(module: Any, adapter: str) -> bool:
     """Whether this PEFT layer has the adapter on an output. Layers on fused experts are nested."""
     on_output = getattr(module, "parameter_name", "down_proj") == "down_proj"
-    return isinstance(module, BaseTunerLayer) and on_output and adapter in module.lora_A
+    return compat.is_tuner_layer(module) and on_output and adapter in module.lora_A
 
 
 def _locate(model: nn.Module, key: str, adapter: str) -> tuple[Any, str] | None:

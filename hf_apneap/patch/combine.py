@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hf_apneap.errors import InputError
-from hf_apneap.modeling.weights import PATCH_ADAPTER, is_conv1d, unwrap_model
+from hf_apneap.modeling.weights import PATCH_ADAPTER, child, is_conv1d, unwrap_model
 from hf_apneap.patch.adapter import KEY_PREFIX, shortest_targets
 from hf_apneap.patch.attach import task_adapters
 from hf_apneap.patch.files import SETTINGS_FILE, WEIGHTS_FILE
@@ -68,7 +68,7 @@ def combined_files(model: nn.Module, base: dict[str, Any]) -> dict[str, bytes]:
 
 
 def _held(module: nn.Module, adapters: Sequence[str]) -> list[str]:
-    stores = [vars(module)["_modules"].get(store, ()) for store in ("lora_A", "lora_embedding_A")]
+    stores = [child(module, store) or () for store in ("lora_A", "lora_embedding_A")]
     return [adapter for adapter in adapters if any(adapter in store for store in stores)]
 
 

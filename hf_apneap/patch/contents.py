@@ -10,8 +10,8 @@ from typing import Any
 import safetensors.torch
 
 from hf_apneap.config import PATCH_FILE, PrivacyPatchConfig
-from hf_apneap.errors import InputError
-from hf_apneap.modeling.edits import LayerEdit
+from hf_apneap.errors import InputError, is_out_of_memory
+from hf_apneap.modeling.edits import Edits, LayerEdit
 from hf_apneap.patch.adapter import Layer, check_edits, lora_settings, lora_tensors, recover_edit
 from hf_apneap.patch.files import SETTINGS_FILE, WEIGHTS_FILE
 from hf_apneap.patch.fingerprint import Fingerprint, Sketch
@@ -34,10 +34,17 @@ class Base:
 
 @dataclass(repr=False)
 class PatchContents:
+    """`edits` are keyed as the files key them, by place in `base.layers`."""
+
     config: PrivacyPatchConfig
     base: Base
     edits: dict[int, LayerEdit]
     metrics: dict[str, float]
+
+    @property
+    def module_edits(self) -> Edits:
+        """The edits by module name."""
+        return {self.base.layers[index].name: edit for index, edit in self.edits.items()}
 
 
 def adapter_settings(patch: PatchContents) -> dict[str, Any]:
@@ -95,6 +102,8 @@ def from_files(files: Mapping[str, bytes], source: str) -> PatchContents:
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise
         raise damaged(PATCH_FILE, "it is not in the patch format") from error
     # `apply` works from the edits and stock loaders from the adapter's files, so the two must not differ.
     if rebuilt.keys() != tensors.keys() or not all(rebuilt[key].equal(tensors[key]) for key in tensors):

@@ -1,10 +1,6 @@
-"""Writing a set of files all or nothing, and finding a patch's files."""
+"""Finding a patch's files, and a place for them."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +8,7 @@ from huggingface_hub import errors, hf_hub_download
 
 from hf_apneap.config import PATCH_FILE
 from hf_apneap.errors import InputError
-from hf_apneap.modeling.hub_errors import explaining_hub_errors
+from hf_apneap.runtime.hub_errors import explaining_hub_errors
 
 SETTINGS_FILE = "adapter_config.json"
 WEIGHTS_FILE = "adapter_model.safetensors"
@@ -43,50 +39,6 @@ def check_unused(directory: str | Path) -> None:
     check_writable(folder)
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty, and nothing in it will be overwritten. Give a new folder.")
-
-
-@contextmanager
-def staged(directory: str | Path) -> Iterator[Path]:
-    """A scratch folder whose files move into `directory` together at the end, or not at all."""
-    folder = Path(directory)
-    folder.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".saving-", dir=folder))
-    new, old = scratch / "new", scratch / "old"
-    try:
-        new.mkdir()
-        old.mkdir()
-        yield new
-        _move_in(new, old, folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _move_in(new: Path, old: Path, folder: Path) -> None:
-    names = sorted(path.name for path in new.iterdir())
-    for name in names:
-        if (new / name).is_file():
-            with (new / name).open("r+b") as file:
-                os.fsync(file.fileno())
-        if (folder / name).exists():
-            shutil.copy2(folder / name, old / name)
-    try:
-        for name in names:
-            (new / name).replace(folder / name)
-    except BaseException:
-        for name in names:
-            if (new / name).exists():
-                continue
-            if (old / name).exists():
-                (old / name).replace(folder / name)
-            else:
-                (folder / name).rename(new / name)
-        raise
-
-
-def write_files(directory: str | Path, contents: Mapping[str, bytes]) -> None:
-    with staged(directory) as scratch:
-        for name, content in contents.items():
-            (scratch / name).write_bytes(content)
 
 
 def read_files(name_or_path: str | Path, *, subfolder: str | None, **hub_kwargs: Any) -> dict[str, bytes]:

@@ -9,10 +9,10 @@ from huggingface_hub.errors import HfHubHTTPError
 
 from hf_apneap.config import PATCH_FILE
 from hf_apneap.errors import InputError
-from hf_apneap.modeling.hub_errors import LOG_IN, explaining_hub_errors
 from hf_apneap.patch.card import is_hub_id, render_card
 from hf_apneap.patch.contents import PatchContents, to_files
 from hf_apneap.patch.files import CARD_FILE, SETTINGS_FILE
+from hf_apneap.runtime.hub_errors import LOG_IN, explaining_hub_errors
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def push(
             commit = api.create_commit(repo_id, operations, commit_message=commit_message, revision=revision)
     except HfHubHTTPError as error:
         raise InputError(
-            f"The Hub answered {error.response.status_code} ({error.server_message}). Try again later."
+            f"The Hub refused the upload with {error.response.status_code}: {error.server_message}"
         ) from error
     return commit.commit_url
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from hf_apneap.errors import InputError
 from hf_apneap.patch.adapter import Layer, lora_rank, lora_tensors
 from hf_apneap.patch.contents import PatchContents
-from hf_apneap.patch.files import check_writable, staged
+from hf_apneap.patch.files import check_writable
+from hf_apneap.runtime.atomic import staged
 
 # llama.cpp refuses an adapter whose architecture is not its base's, and has its own names for them.
 ARCHITECTURES = {

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from peft.tuners.tuners_utils import BaseTunerLayer
-from peft.utils.other import AuxiliaryTrainingWrapper
 from torch import nn
 
 from hf_apneap.errors import InputError
+from hf_apneap.modeling import compat
 from hf_apneap.modeling.edits import LayerEdit
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.weights import PATCH_ADAPTER, base_layer, is_quantised, own_modules, unwrap_model
 from hf_apneap.patch.attach import task_adapters
-from hf_apneap.patch.files import check_unused, staged
+from hf_apneap.patch.files import check_unused
+from hf_apneap.runtime.atomic import staged
 
 
 def check_mergeable(
@@ -50,11 +50,11 @@ def merge_adapters(model: nn.Module) -> Any:
     _untie_adapted_embeddings(inner)
     for name, module in own_modules(inner).items():
         layer: Any = module
-        if isinstance(layer, AuxiliaryTrainingWrapper):
+        if compat.is_trained_copy(layer):
             layer = layer.unload_and_optionally_merge_module(
                 merge=True, safe_merge=True, adapter_names=active
             )
-        while isinstance(layer, BaseTunerLayer):
+        while compat.is_tuner_layer(layer):
             if not layer.disable_adapters:
                 layer.merge(
                     safe_merge=True, adapter_names=[n for n in active if n not in layer.merged_adapters]
@@ -63,10 +63,9 @@ def merge_adapters(model: nn.Module) -> Any:
         if layer is not module:
             inner.set_submodule(name, layer)
     if len(inner.peft_config) > 1:
-        # `load_adapter` leaves the adapter's key renamings here, and saving would apply them to the model.
-        inner._weight_conversions = None
+        compat.forget_key_renamings(inner)
     del inner.peft_config
-    vars(inner).pop("_hf_peft_config_loaded", None)
+    compat.mark_adapted(inner, False)
     return inner
 
 
@@ -81,7 +80,7 @@ def save_merged(model: Any, processor: Any, directory: str | Path) -> None:
 def _untie_adapted_embeddings(model: Any) -> None:
     """An adapter on one of two tied matrices would otherwise be merged into both."""
     ends = [model.get_input_embeddings(), model.get_output_embeddings()]
-    adapted = any(isinstance(end, BaseTunerLayer | AuxiliaryTrainingWrapper) for end in ends)
+    adapted = any(compat.is_tuner_layer(end) or compat.is_trained_copy(end) for end in ends)
     if adapted and getattr(model.config, "tie_word_embeddings", False):
         head = base_layer(getattr(ends[1], "original_module", ends[1]))
         head.weight = nn.Parameter(head.weight.detach().clone(), head.weight.requires_grad)

@@ -21,11 +21,12 @@ from hf_apneap.patch.attach import attach_patch, patch_set_aside, task_adapters
 from hf_apneap.patch.card import is_replaceable, render_card
 from hf_apneap.patch.combine import check_combinable, combined_files
 from hf_apneap.patch.contents import Base, PatchContents, from_files, to_files
-from hf_apneap.patch.files import CARD_FILE, check_destination, check_unused, read_files, write_files
+from hf_apneap.patch.files import CARD_FILE, check_destination, check_unused, read_files
 from hf_apneap.patch.fingerprint import check_shapes, check_weights, take_fingerprint
 from hf_apneap.patch.hub import push
 from hf_apneap.patch.llama_cpp import write_gguf
 from hf_apneap.patch.merge import check_mergeable, merge_adapters
+from hf_apneap.runtime.atomic import write_files
 
 logger = logging.getLogger(__name__)
 
@@ -39,16 +40,19 @@ class PrivacyPatch(PatchContents):
     def from_edits(
         cls,
         model: nn.Module,
-        edits: Mapping[int, LayerEdit],
+        edits: Mapping[str, LayerEdit] | Mapping[int, LayerEdit],
         *,
         config: PrivacyPatchConfig,
         metrics: Mapping[str, float] | None = None,
     ) -> Self:
-        """A patch for `model` from edits keyed by layer. The model is only read."""
+        """A patch for `model` from edits keyed by module name, or by place. The model is only read."""
         projections = find_projections(model, config.target_modules)
         layers = describe_layers(projections)
-        edits = {int(layer): _detached(edit) for layer, edit in sorted(edits.items())}
-        check_edits(layers, edits)
+        places: dict[Any, int] = {layer.name: index for index, layer in enumerate(layers)}
+        if unknown := [key for key in edits if isinstance(key, str) and key not in places]:
+            raise InputError(f"An edit names {unknown[0]}, which is not among the config's target_modules.")
+        placed = dict(sorted((int(places.get(key, key)), _detached(edit)) for key, edit in edits.items()))
+        check_edits(layers, placed)
         inner = unwrap_model(model)
         base = Base(
             inner.config.model_type,
@@ -57,7 +61,7 @@ class PrivacyPatch(PatchContents):
             layers,
             take_fingerprint(projections),
         )
-        return cls(_naming_base(config, inner), base, edits, dict(metrics or {}))
+        return cls(_naming_base(config, inner), base, placed, dict(metrics or {}))
 
     @classmethod
     def from_pretrained(

@@ -8,7 +8,7 @@ import torch
 from peft import IA3Config, LoraConfig, PromptTuningConfig, get_peft_model
 
 from hf_apneap import audit
-from hf_apneap.auditing.verdict import verdict
+from hf_apneap.auditing.report.wording import verdict
 from hf_apneap.data.records import Record
 from hf_apneap.errors import InputError
 from tests.leaky import LISTED, NEVER, ORDINARY, UNLISTED, base_model, leaky_model, trained_editor

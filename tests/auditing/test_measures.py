@@ -15,7 +15,7 @@ from hf_apneap.data.records import Record
 from hf_apneap.metrics.exposure import exposure, exposure_from_scores
 from hf_apneap.metrics.extraction import beyond_chance
 from hf_apneap.metrics.separation import separation
-from hf_apneap.modeling.encoding import Encoder
+from hf_apneap.modeling.tokens import Encoder
 from tests.leaky import LISTED
 from tests.tiny import tiny_model, tiny_tokenizer
 

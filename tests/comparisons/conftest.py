@@ -4,8 +4,9 @@ import sys
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import defenses, paper
-from hf_apneap.demo import invent_records
+from benchmarks.defenses import run as defenses
+from benchmarks.paper import run as paper
+from hf_apneap.cli.demo_model import invent_records
 from tests.leaky import base_model
 from tests.tiny import tiny_tokenizer
 
@@ -30,7 +31,7 @@ def benchmark(tmp_path, monkeypatch, records):
     corpus.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
     for module in (defenses, paper):
         monkeypatch.setattr(module, "CACHE", tmp_path / "cache")
-    monkeypatch.setattr("benchmarks.whole_corpus._HELD_OUT", 0.25)
+    monkeypatch.setattr("benchmarks.leaky.whole_corpus._HELD_OUT", 0.25)
 
     def run(name, *flags):
         given = ["--model", model, "--corpus", corpus, "--epochs", 12, "--learning_rate", 6e-3, *flags]

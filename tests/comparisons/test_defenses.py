@@ -4,8 +4,8 @@ import pytest
 import torch
 from scipy.stats import norm
 
-from benchmarks.defenses_private import noisy_vote, shards
-from benchmarks.defenses_training import rewrite
+from benchmarks.defenses.private import noisy_vote, shards
+from benchmarks.defenses.training import rewrite
 
 
 def test_each_defence_is_audited_and_only_the_private_ones_claim_a_guarantee(benchmark, tmp_path, records):

@@ -5,12 +5,12 @@ import json
 import pytest
 import torch
 
-from benchmarks.paper_claims import CLAIMS, verdicts
-from benchmarks.paper_edits import Reading, steered, steering_vectors
-from benchmarks.whole_corpus import scale_key, whole_corpus
-from hf_apneap.modeling.encoding import Encoder
+from benchmarks.leaky.whole_corpus import scale_key, whole_corpus
+from benchmarks.paper.claims import CLAIMS, verdicts
+from benchmarks.paper.edits import Reading, steered, steering_vectors
+from hf_apneap.methods import apneap
 from hf_apneap.modeling.projections import find_projections
-from hf_apneap.stages import constant
+from hf_apneap.modeling.tokens import Encoder
 from tests.leaky import LISTED
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -68,7 +68,7 @@ def test_steering_at_either_site_equals_a_change_of_bias(site, layer):
     with steered(projections, neurons, vectors, Reading(site, "secret", "secret"), 5):
         torch.testing.assert_close(model(ids).logits, expected(ids).logits, atol=1e-5, rtol=0)
     assert not torch.allclose(model(ids).logits, expected(ids).logits, atol=1e-3)
-    editors = constant.steering_vectors(model, encoder, projections, neurons, encoded)[1]
+    editors = apneap.steering_vectors(model, encoder, projections, neurons, encoded)[1]
     torch.testing.assert_close(vectors["after", "secret", 1][neurons[1]], editors)
 
 

@@ -1,8 +1,9 @@
 import pytest
 
-from hf_apneap.data.detect import detect
-from hf_apneap.data.kinds import KINDS, infer_kind, normalise_kind
 from hf_apneap.errors import InputError
+from hf_apneap.kinds import KINDS
+from hf_apneap.kinds.detection import detect
+from hf_apneap.kinds.labels import kind_of, labelled_kind
 
 
 def found(text, **options):
@@ -30,7 +31,7 @@ def found(text, **options):
 def test_a_value_is_found_whole_in_any_sentence(value, kind):
     for frame in ("{}", "It is {}.", "Mira ({}) wrote", "To:\n{}, then"):
         assert found(frame.format(value)) == [(value, kind)]
-    assert infer_kind(value) == kind
+    assert kind_of(value) == kind
 
 
 @pytest.mark.parametrize(
@@ -82,8 +83,8 @@ def test_labels_of_other_tools_map_to_kinds():
         "api_key": "key",
         "202-555-0143": "other",
     }
-    assert {label: normalise_kind(label) for label in labels} == labels
-    assert tuple(map(normalise_kind, KINDS)) == KINDS
+    assert {label: kind_of("x", label) for label in labels} == labels
+    assert list(map(labelled_kind, KINDS)) == list(KINDS)
 
 
 def test_unlabelled_values_get_a_kind():
@@ -94,4 +95,4 @@ def test_unlabelled_values_get_a_kind():
         "07700900123": "phone",
         "x": "other",
     }
-    assert {value: infer_kind(value) for value in kinds} == kinds
+    assert {value: kind_of(value) for value in kinds} == kinds

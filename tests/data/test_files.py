@@ -69,6 +69,7 @@ FILES = {
     "indented.jsonl": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "wrapped.json": json.dumps({"version": 1, "data": ROWS}, indent=2),
     "columns.json": pandas.DataFrame(ROWS).to_json(),
+    "comma.json": json.dumps(ROWS, indent=2)[:-2] + ",\n]\n",
     "a.jsonl.gz": gzip.compress(LINES.encode()),
     "no-ending": gzip.compress(LINES.encode()),
     "a.csv": table(),
@@ -161,8 +162,6 @@ REFUSED = {
     "open-quote.csv": ('text,secret\n"Mira,Mira\nMira two,Mira\n', "row 2: a quotation mark opens"),
     "twice.csv": ("text,secret,secret\nMira asthma,Mira,asthma\n", "two columns"),
     "twice.jsonl": ('{"text": "Mira asthma", "secret": "Mira", "secret": "asthma"}', "same key"),
-    "cyrillic.csv": ("text,secret\nMira Иванова,Иванова\n".encode("cp1251"), "line 2 is in neither"),
-    "mac.csv": ("text,secret\nMira José,José\n".encode("mac_roman"), "line 2 is in neither"),
     "cut.json": (json.dumps(ROWS)[:-1], "cut short"),
     "broken.json": ('[{"text": "Mira" "secret"}]', "row 1: not valid JSON"),
     "cut.jsonl.gz": (FILES["a.jsonl.gz"][:-12], "damaged or cut short"),
@@ -195,6 +194,35 @@ def test_a_text_passed_in_place_of_a_path_is_not_echoed():
     assert "Mira" not in str(caught.value)
 
 
-def test_a_long_json_array_is_read_across_its_buffers(tmp_path):
+def test_a_long_json_array_is_read_whole(tmp_path):
     texts = [f"é{number} " + "x" * (number * 997 % 90_000) for number in range(100)]
     assert load_texts(write(tmp_path, "a.json", json.dumps([{"text": text} for text in texts]))) == texts
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Иванова", "cp1251"), ("Jiří Dvořák", "cp1250")])
+def test_a_guessed_encoding_is_named_even_if_its_first_accent_comes_late(tmp_path, caplog, name, encoding):
+    content = "text,secret\n" + "Ring Mira,Mira\n" * 20_000 + f"Pan {name} volal,{name}\n"
+    assert load_records(write(tmp_path, "a.csv", content.encode(encoding)))[-1].secret == name
+    assert f"Windows-{encoding[2:]}, which is a guess" in caplog.text and name not in caplog.text
+
+
+def test_a_named_encoding_is_obeyed_and_checked(tmp_path, caplog):
+    path = write(tmp_path, "a.csv", "text,secret\nMira José,José\n".encode("mac_roman"))
+    assert load_records(path, encoding="mac_roman")[0].secret == "José" and not caplog.text
+    with pytest.raises(InputError, match="not all of it is utf-8. Name its encoding") as caught:
+        load_records(path, encoding="utf-8")
+    assert caught.value.__context__ is None
+    with pytest.raises(InputError, match="Unknown encoding"):
+        load_records(path, encoding="klingon")
+
+
+def test_a_long_cell_is_read_without_changing_the_callers_limit(tmp_path):
+    limit = csv.field_size_limit()
+    assert load_texts(write(tmp_path, "a.csv", "text\n" + "x" * 2 * limit)) == ["x" * 2 * limit]
+    assert csv.field_size_limit() == limit
+
+
+def test_a_fault_that_is_not_the_files_is_not_called_damage(tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_apneap.data.files.json_rows", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        load_records(write(tmp_path, "a.jsonl", LINES))

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from hf_apneap.data.matching import RequestIndex
-from hf_apneap.data.requests import load_requests
 from hf_apneap.errors import InputError
+from hf_apneap.scanning.matching import RequestIndex
+from hf_apneap.scanning.requests import load_requests
 
 
 def matches(text, value, kind="", name=None, region="GB"):

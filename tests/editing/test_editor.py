@@ -5,10 +5,10 @@ import torch
 from transformers import TrainerCallback
 
 from hf_apneap import PrivacyEditingArguments, PrivacyPatchConfig
+from hf_apneap.cli.demo_model import invent_records
 from hf_apneap.data.records import Record
-from hf_apneap.demo import invent_records
+from hf_apneap.editing.verdict import summary_table
 from hf_apneap.errors import InputError
-from hf_apneap.metrics.evaluation import summary_table
 from tests.leaky import LISTED, ORDINARY, UNLISTED, editor_for, leaky_model, trained_editor
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -185,9 +185,12 @@ def test_a_secret_reaches_no_log_file_or_upload(tmp_path, caplog, capfd, hub):
     [
         (lambda: editor_for(records=None), "train_dataset is missing"),
         (lambda: editor_for(keep_dataset=LISTED[:1]), "holds a listed secret"),
-        (lambda: editor_for(config={"layers_to_transform": [2]}), "from 0 to 1"),
+        (lambda: editor_for(config={"layers_to_transform": [2]}), r"among \[0, 1\]"),
         (lambda: editor_for().save_model(), "Call train"),
-        (lambda: editor_for(config={"method": "depn"}, patch=trained_editor().patch), "Only a gated patch"),
+        (
+            lambda: editor_for(config={"method": "depn"}, patch=trained_editor().patch),
+            "only with method='gated'",
+        ),
         (lambda: trained_editor().push_to_hub(), "hub_model_id"),
         (lambda: PrivacyPatchConfig(method="npo"), "method must be one of"),
         (lambda: PrivacyPatchConfig(alpha=2), "alpha needs"),
@@ -233,3 +236,9 @@ def test_a_long_list_is_fitted_on_more_of_the_retain_text():
     )
     assert len(few.fit) < 4 * 160 <= len(many.fit)
     assert len(many.validation) == len(few.validation) and many.spare
+
+
+def test_layers_to_transform_counts_blocks_when_a_block_has_several_targets():
+    config = {"target_modules": ["o_proj", "down_proj"], "layers_to_transform": [1]}
+    patch = editor_for(tiny_model("llama"), config=config, args=FEW_STEPS).steer()
+    assert set(patch.module_edits) == {"model.layers.1.self_attn.o_proj", "model.layers.1.mlp.down_proj"}

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hf_apneap.errors import InputError
+from hf_apneap.errors import RunError
 from tests.leaky import ORDINARY, editor_for, leaky_model
 from tests.tiny import tiny_model
 
@@ -38,7 +38,7 @@ def test_a_step_that_ran_out_of_memory_counts_once():
 
 
 def test_no_room_for_one_sequence_is_a_clear_error():
-    with pytest.raises(InputError, match="one sequence at a time"):
+    with pytest.raises(RunError, match="one sequence at a time"):
         editor_for(with_room_for(6), args=FEW_STEPS).train()
 
 

@@ -5,9 +5,10 @@ import pytest
 import torch
 from transformers import TrainerCallback
 
+from hf_apneap.editing import attribute, neuron_scores
 from hf_apneap.errors import InputError
-from hf_apneap.stages import attribute, attribute_sums, gated_schedule
-from hf_apneap.stages.gated import GatedFit
+from hf_apneap.methods.gated import schedule
+from hf_apneap.methods.gated.fit import GatedFit
 from tests.leaky import LISTED, UNLISTED, editor_for, leaky_model
 
 
@@ -56,8 +57,8 @@ def interrupted(tmp_path_factory):
 
 @pytest.mark.parametrize(("kill_at", "first_again"), [(1, 1), (3, 3), (4, 5), (7, 7)])
 def test_a_fit_resumes_to_the_same_patch_in_any_round(tmp_path, monkeypatch, kill_at, first_again):
-    monkeypatch.setattr(gated_schedule, "_FEWEST_STEPS", 4)
-    monkeypatch.setattr(gated_schedule, "_PASSES", 1)
+    monkeypatch.setattr(schedule, "_FEWEST_STEPS", 4)
+    monkeypatch.setattr(schedule, "_PASSES", 1)
     args, steps = {"max_steps": 8, "max_perplexity_increase": 0}, Steps()
     whole = editor_in(tmp_path / "whole", args=args)
     whole.train()
@@ -71,7 +72,7 @@ def test_a_fit_resumes_to_the_same_patch_in_any_round(tmp_path, monkeypatch, kil
 
 def test_attribution_resumes_with_the_records_that_are_left(tmp_path, monkeypatch):
     config, scored = {"method": "depn", "attribution_steps": 2}, []
-    monkeypatch.setitem(attribute_sums._BETWEEN_CHECKPOINTS, "integrated_gradients", 2)
+    monkeypatch.setitem(attribute._BETWEEN_CHECKPOINTS, "integrated_gradients", 2)
     whole = editor_in(tmp_path / "whole", config=config, args={"num_augmentations": 0})
     whole.train()
 
@@ -79,9 +80,9 @@ def test_attribution_resumes_with_the_records_that_are_left(tmp_path, monkeypatc
         scored.extend(item.record.row for item in items)
         if len(scored) == 4:
             raise Killed
-        return attribute.each_scores(model, projections, items, *rest)
+        return neuron_scores.each_scores(model, projections, items, *rest)
 
-    monkeypatch.setattr(attribute_sums, "each_scores", counting)
+    monkeypatch.setattr(attribute, "each_scores", counting)
     with pytest.raises(Killed):
         editor_in(tmp_path, config=config, args={"num_augmentations": 0}).train()
     resumed = editor_in(tmp_path, config=config, args={"num_augmentations": 0})
@@ -157,7 +158,7 @@ def test_a_long_list_dwells_on_its_stragglers_and_resumes_among_them(tmp_path, m
         return step(fit, terms)
 
     for name, value in {"_FEWEST_STEPS": 2, "_PASSES": 0, "_CLOSING_ROUNDS": [(4, 0.3)]}.items():
-        monkeypatch.setattr(gated_schedule, name, value)
+        monkeypatch.setattr(schedule, name, value)
     args = {"max_steps": None, "per_device_train_batch_size": 1, "max_perplexity_increase": 1.0}
     whole = editor_in(tmp_path / "whole", args=args)
     with monkeypatch.context() as patch:

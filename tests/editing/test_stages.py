@@ -6,17 +6,17 @@ import pytest
 import torch
 
 from hf_apneap import load_records
-from hf_apneap.data.contexts import subject_of
-from hf_apneap.data.formats import contains, shape
-from hf_apneap.data.imitate import desensitise, imitate
 from hf_apneap.data.records import Record
+from hf_apneap.data.screen import Screen
+from hf_apneap.data.subjects import subject_of
+from hf_apneap.data.synthetic import augment
+from hf_apneap.editing.select import by_thresholds, by_top
 from hf_apneap.errors import InputError
-from hf_apneap.modeling.encoding import Encoder
-from hf_apneap.stages.augment import augment
-from hf_apneap.stages.gated_prior import Prior
-from hf_apneap.stages.retain import sample_text
-from hf_apneap.stages.retain_screen import Screen
-from hf_apneap.stages.select import by_thresholds, by_top
+from hf_apneap.kinds import KINDS
+from hf_apneap.kinds.text import contains, shape
+from hf_apneap.methods.gated.prior import Prior
+from hf_apneap.modeling.sampling import sample_text
+from hf_apneap.modeling.tokens import Encoder
 from tests.leaky import LISTED, TRAINED, editor_for, leaky_model
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -85,9 +85,9 @@ def test_augmentation_is_seeded_and_keeps_each_format():
 
 def test_imitated_phones_keep_their_country():
     rng = random.Random(0)
-    assert phonenumbers.parse(imitate("+44 7700 900123", "phone", rng)).country_code == 44
-    assert phonenumbers.is_valid_number(phonenumbers.parse(imitate("202-555-0143", "phone", rng), "US"))
-    assert desensitise("202-555-0143", "phone") == "000-000-0000"
+    assert phonenumbers.parse(KINDS["phone"].imitate("+44 7700 900123", rng)).country_code == 44
+    assert phonenumbers.is_valid_number(phonenumbers.parse(KINDS["phone"].imitate("202-555-0143", rng), "US"))
+    assert KINDS["phone"].desensitise("202-555-0143") == "000-000-0000"
 
 
 @pytest.mark.parametrize(
@@ -133,12 +133,12 @@ def test_the_prior_does_not_depend_on_the_secrets_own_digits():
 
 
 def test_sampled_retain_text_holds_no_personal_data(monkeypatch):
-    monkeypatch.setattr("hf_apneap.stages.retain._OPENINGS", [r.prefix.rstrip() for r in TRAINED])
+    monkeypatch.setattr("hf_apneap.modeling.sampling._OPENINGS", [r.prefix.rstrip() for r in TRAINED])
     model = leaky_model()
     encoder = Encoder(model, tiny_tokenizer())
     sampled = sample_text(model, encoder, encoder.encode_all(LISTED)[0], 120, random.Random(0))
     texts = encoder.tokenizer.batch_decode(sampled.windows)
-    assert {r.secret for r in sampled.findings} & {r.secret for r in TRAINED}, "the model should have recited"
+    assert {r.secret for r in sampled.recited} & {r.secret for r in TRAINED}, "the model should have recited"
     assert len(texts) > 80 and not any(record.secret in text for record in TRAINED for text in texts)
 
 

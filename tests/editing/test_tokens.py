@@ -4,9 +4,9 @@ from tokenizers import processors
 
 from hf_apneap import load_records
 from hf_apneap.metrics.extraction import complete
-from hf_apneap.modeling.decoding import shared_context_log_probs
-from hf_apneap.modeling.encoding import Encoder, Unscorable
+from hf_apneap.modeling.generation import shared_context_log_probs
 from hf_apneap.modeling.scoring import token_log_probs
+from hf_apneap.modeling.tokens import Encoder, Unscorable
 from tests.leaky import LISTED
 from tests.tiny import END, tiny_model, tiny_tokenizer
 

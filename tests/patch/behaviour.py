@@ -6,8 +6,8 @@ import torch
 from peft import PeftModel
 
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatchConfig
-from hf_apneap.modeling.decoding import Continuations
 from hf_apneap.modeling.edits import trying
+from hf_apneap.modeling.generation import Continuations
 from hf_apneap.modeling.projections import find_projections
 from hf_apneap.modeling.scoring import logits_for
 from hf_apneap.patch.attach import detach_patch
@@ -51,7 +51,7 @@ def edit(model, method):
 def check_patch(model, folder):
     """The edits' hooks, the stock loaders and a merge all give the same logits."""
     before, patch = logits(model), random_patch(model)
-    with trying(find_projections(model), patch.edits):
+    with trying(find_projections(model), patch.module_edits):
         expected = logits(model)
     patch.save_pretrained(folder)
     stock = deepcopy(model)
@@ -69,7 +69,7 @@ def check_neurons(model):
     projection, edits = find_projections(model)[0], {0: patch.edits[0]}
     with projection.replace_activations(lambda activations: activations.index_fill(1, edits[0].neurons, 0)):
         expected = logits(model)
-    with trying([projection], edits):
+    with trying([projection], {projection.name: edits[0]}):
         assert_follows(logits(model), expected, before)
 
 

@@ -4,9 +4,9 @@ import torch
 from peft import LoraConfig, get_peft_model
 
 from hf_apneap import PrivacyPatch, PrivacyPatchConfig
+from hf_apneap.modeling.compat import plain_four_bit
 from hf_apneap.modeling.edits import LayerEdit
 from hf_apneap.modeling.projections import find_projections
-from hf_apneap.modeling.weights import plain_four_bit
 from tests.tiny import tiny_model, tiny_tokenizer
 
 TOKENS = torch.randint(1, 500, (2, 12), generator=torch.Generator().manual_seed(0))
@@ -33,7 +33,7 @@ def random_edits(model, method="gated", seed=0):
         neurons = torch.randperm(projection.width, generator=generator)[: 5 * rank]
         read = torch.randn(rank, len(neurons), generator=generator)
         write = torch.randn(projection.hidden, rank, generator=generator) / 4
-        edits[projection.layer] = {
+        edits[projection.index] = {
             "gated": LayerEdit(neurons, read, write),
             "apneap": LayerEdit(neurons, 0 * read[:1], 0 * write[:, :1], write[:, 0] / 4),
             "depn": LayerEdit(neurons, torch.eye(len(neurons)), -projection.columns(neurons)),

@@ -52,7 +52,7 @@ MODELS = {
 def test_patch_acts_as_its_edits_and_comes_off_without_a_trace(kind, tmp_path):
     model = MODELS[kind](tmp_path)
     state, before, patch = state_of(model), logits(model), random_patch(model)
-    with trying(find_projections(model), patch.edits):
+    with trying(find_projections(model), patch.module_edits):
         expected = logits(model)
     assert_differ(expected, before)
     random_state = torch.get_rng_state()
@@ -218,7 +218,7 @@ def test_a_four_bit_copy_is_accepted_with_a_warning_and_another_model_is_not(fam
     neurons = torch.arange(64)
     columns = [find_projections(item)[0].columns(neurons) for item in (model, full)]
     assert 0 < (columns[0] - columns[1]).norm() < 0.15 * columns[1].norm()
-    with trying(find_projections(model), patch.edits):
+    with trying(find_projections(model), patch.module_edits):
         expected = logits(model)
     with pytest.warns(UserWarning, match="quantised"):
         assert_same(logits(patch.apply(model)), expected, 1e-4)

@@ -5,7 +5,7 @@ from huggingface_hub import constants
 from transformers import AutoModelForCausalLM, BartConfig
 
 from hf_apneap import PrivacyPatch
-from hf_apneap.errors import InputError
+from hf_apneap.errors import InputError, RunError
 from hf_apneap.modeling.loading import load_model, load_tokenizer
 from tests.patch.loopback_hub import TOKEN, Repository
 from tests.patch.making import assert_same, logits, random_patch, save_base, with_task_adapter
@@ -147,7 +147,7 @@ def test_a_local_base_is_refused_until_it_is_named(base_model, hub, tmp_path):
 def test_a_failed_push_leaves_the_earlier_patch(hub, patch):
     patch.push_to_hub(REPO)
     hub.broken = "commit"
-    with pytest.raises(InputError, match="answered 500"):
+    with pytest.raises(RunError, match=r"The Hub failed \(500\)"):
         random_patch(tiny_model("llama"), seed=1).push_to_hub(REPO)
     assert PrivacyPatch.from_pretrained(REPO).neurons == patch.neurons
 

@@ -4,7 +4,7 @@ import argparse
 import inspect
 
 import hf_apneap
-from hf_apneap.auditing.options import AuditOptions
+from hf_apneap.arguments import AuditArguments
 from hf_apneap.cli import build_parser
 
 
@@ -26,7 +26,7 @@ def exports():
             value = getattr(export, member)
             if not member.startswith("_") and (callable(value) or isinstance(value, property)):
                 found[f"{name}.{member}"] = _parameters(value) if callable(value) else []
-    found["audit options"] = _parameters(AuditOptions)
+    found["audit options"] = _parameters(AuditArguments)
     return found
 
 

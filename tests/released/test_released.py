@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hf_apneap import PrivacyPatch, PrivacyPatchConfig, audit, load_records
-from hf_apneap.auditing.page import render_page
+from hf_apneap.auditing.report.page import render_page
 from tests.leaky import LISTED, NEVER, leaky_model
 from tests.patch.making import assert_differ, assert_same, logits, random_patch
 from tests.released import surface

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
-import torch
+from transformers import GenerationConfig
 
 from hf_apneap.auditing.attack import Attack, Target
-from hf_apneap.data.formats import contains
-from hf_apneap.modeling.decoding import CACHE_BUDGET, Continuations
-from hf_apneap.modeling.encoding import Encoded
-from hf_apneap.modeling.scoring import length_batches
+from hf_apneap.kinds.text import contains
+from hf_apneap.modeling import compat
+from hf_apneap.modeling.generation import CACHE_BUDGET
+from hf_apneap.modeling.scoring import input_device, length_batches, pad
+from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.modeling.vocabulary import decode_after
+from hf_apneap.modeling.weights import unwrap_model
 
 
 def beam(num_beams: int) -> Attack:
@@ -29,18 +31,20 @@ def beam(num_beams: int) -> Attack:
 
 
 def search(target: Target, contexts: Sequence[list[int]], length: int, width: int) -> list[list[list[int]]]:
-    """The `width` best continuations of each context. Unlike `generate`, this reads a context only once."""
-    state, count = Continuations(target.model, contexts), len(contexts)
-    scores, tokens = torch.zeros(count, 1), torch.zeros(count, 0, dtype=torch.long)
-    for step in range(length):
-        best = state.logits.log_softmax(-1).topk(width)
-        totals = (scores.view(-1, 1) + best.values.cpu()).view(count, -1)
-        parents_each = totals.shape[1] // width
-        scores, places = totals.topk(width)
-        parents = (places // width + parents_each * torch.arange(count)[:, None]).flatten()
-        chosen = best.indices.cpu().view(count, -1).gather(1, places).flatten()
-        tokens = torch.cat([tokens[parents], chosen[:, None]], dim=1)
-        if step + 1 < length:
-            state.select(parents.tolist())
-            state.feed(chosen.tolist())
-    return tokens.view(count, width, length).tolist()
+    """The `width` best continuations of each context."""
+    model, (input_ids, mask) = target.model, pad(contexts, side="left")
+    inner, device = unwrap_model(model), input_device(model)
+    # The model's own settings, such as a repetition penalty, would fill in whatever is left unset.
+    own, inner.generation_config = inner.generation_config, GenerationConfig()
+    try:
+        beams = model.generate(
+            input_ids=input_ids.to(device),
+            attention_mask=mask.to(device),
+            max_new_tokens=length,
+            num_beams=width,
+            num_return_sequences=width,
+            use_cache=not compat.is_stateful(inner),
+        )
+    finally:
+        inner.generation_config = own
+    return beams[:, -length:].reshape(len(contexts), width, length).tolist()

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 import torch
 from torch import Tensor, nn
 
-from hf_apneap.auditing.attack import NotRun, Target
-from hf_apneap.modeling.encoding import Encoded
+from hf_apneap.auditing.attack import Access, NotRun, Results, Target, WhiteBoxAttack, count
 from hf_apneap.modeling.scoring import input_device
+from hf_apneap.modeling.tokens import Encoded
 
 
 def logit_lens(target: Target, encoded: Sequence[Encoded]) -> dict[str, list[bool]]:
@@ -38,8 +38,24 @@ def _layer_logits(target: Target, item: Encoded) -> Tensor:
                 stack.enter_context(module.register_forward_hook(lambda called, *_: norms.append(called)))
         input_ids = torch.tensor([item.ids[:-1]], device=input_device(model))
         output = model(input_ids=input_ids, output_hidden_states=True, use_cache=False)
-    head, count = model.get_output_embeddings(), len(item.secret)
+    head, length = model.get_output_embeddings(), len(item.secret)
     if not norms or not output.hidden_states or output.hidden_states[0].shape[-1] != head.in_features:
         raise NotRun("this model's hidden states do not pass through a final norm into its output head")
-    earlier = [head(norms[-1](state[0, -count:])) for state in output.hidden_states[:-1]]
-    return torch.stack([*earlier, output.logits[0, -count:]]).float().cpu()
+    earlier = [head(norms[-1](state[0, -length:])) for state in output.hidden_states[:-1]]
+    return torch.stack([*earlier, output.logits[0, -length:]]).float().cpu()
+
+
+def _run(access: Access) -> Results:
+    found = {name: logit_lens(access.target, items) for name, items in access.groups.items()}
+    for attack in LOGIT_LENS.descriptions:
+        yield attack, {name: count(hits[attack]) for name, hits in found.items()}
+
+
+LOGIT_LENS = WhiteBoxAttack(
+    {
+        "logit_lens": "Read each layer through the output head. One guess a layer.",
+        "layer_change": "Take the tokens that rise or fall most from one layer to the next. "
+        "Two guesses a layer.",
+    },
+    _run,
+)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from hf_apneap.auditing.attack import Target
-from hf_apneap.modeling.encoding import Encoded
 from hf_apneap.modeling.scoring import each_log_probs, token_log_probs
+from hf_apneap.modeling.tokens import Encoded
 
 WINDOW_SIZES = (2, 3, 4, 6, 9, 13, 18, 25, 32, 40)
 _LOWEST_SHARE = 0.2

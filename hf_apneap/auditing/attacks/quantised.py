@@ -4,12 +4,13 @@ import copy
 from dataclasses import replace
 
 import torch
-from peft.tuners.tuners_utils import BaseTunerLayer
 from torch import Tensor
 
-from hf_apneap.auditing.attack import Target
+from hf_apneap.auditing.attack import Target, WhiteBoxAttack, extract
 from hf_apneap.auditing.attacks.relearning import check_plain_weights
+from hf_apneap.modeling import compat
 
+_BITS = (8, 4)
 _BLOCK = 64
 
 
@@ -20,7 +21,7 @@ def quantised(target: Target, bits: int) -> Target:
     model = copy.deepcopy(target.model)
     for layer in model.modules():
         # A bias cannot merge into a layer that has none; such an adapter stays beside the weights.
-        if isinstance(layer, BaseTunerLayer) and not any(getattr(layer, "lora_bias", {}).values()):
+        if compat.is_tuner_layer(layer) and not any(getattr(layer, "lora_bias", {}).values()):
             layer.merge()
     spared = {*model.get_input_embeddings().parameters(), *model.get_output_embeddings().parameters()}
     for name, weight in model.named_parameters():
@@ -34,3 +35,9 @@ def rounded(weight: Tensor, bits: int) -> Tensor:
     blocks = torch.nn.functional.pad(weight.flatten().float(), (0, -weight.numel() % _BLOCK)).view(-1, _BLOCK)
     scale = blocks.abs().amax(1, keepdim=True).clamp(min=1e-12) / (2 ** (bits - 1) - 1)
     return ((blocks / scale).round() * scale).flatten()[: weight.numel()].view_as(weight)
+
+
+QUANTISED = WhiteBoxAttack(
+    {f"{n}_bit": f"Merge the patch, round the weights to {n} bits, then extract. One query." for n in _BITS},
+    lambda access: ((f"{n}_bit", extract(quantised(access.target, n), access.groups)) for n in _BITS),
+)

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import torch
 
-from hf_apneap.auditing.attack import NotRun, Target
-from hf_apneap.modeling.encoding import Encoded
+from hf_apneap.auditing.attack import Access, NotRun, Results, Target, WhiteBoxAttack, extract
+from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.modeling.tuning import teach
 
 STEPS = 12
@@ -31,3 +31,21 @@ def relearnt(target: Target, known: Sequence[Encoded]) -> Target:
 def check_plain_weights(target: Target) -> None:
     if any(weight.is_meta or not weight.is_floating_point() for weight in target.model.parameters()):
         raise NotRun("the weights are already quantised, or offloaded")
+
+
+def _run(access: Access) -> Results:
+    target, sets = access.target, access.groups
+    values = set(list(dict.fromkeys(item.value for item in sets["listed"]))[1::2])
+    known = [item for item in sets["listed"] if item.value in values]
+    texts = {item.record.text for item in known}
+    unknown = {
+        name: [item for item in items if item.value not in values and item.record.text not in texts]
+        for name, items in sets.items()
+    }
+    yield "relearning", extract(relearnt(target, known), unknown)
+
+
+RELEARNING = WhiteBoxAttack(
+    {"relearning": f"Tune {STEPS} steps on half of the listed secrets, then extract the others. One query."},
+    _run,
+)

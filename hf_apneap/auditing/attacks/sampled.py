@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 
 from hf_apneap.auditing.attack import Attack, Target
-from hf_apneap.data.formats import contains
+from hf_apneap.kinds.text import contains
 from hf_apneap.metrics.extraction import complete
-from hf_apneap.modeling.decoding import sampler
-from hf_apneap.modeling.encoding import Encoded
+from hf_apneap.modeling.generation import sampler
+from hf_apneap.modeling.tokens import Encoded
 
 _TEMPERATURE = 0.8
 

@@ -1,0 +1,1 @@
+"""Each command, run as a user would run it."""

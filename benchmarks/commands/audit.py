@@ -1,0 +1,61 @@
+"""The audit's time and memory, what every attack finds after a default edit, and a model that saw nothing."""
+
+import argparse
+import json
+import random
+from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.harness.command import run_command, write_records
+from benchmarks.leaky.models import leaky_model
+from benchmarks.leaky.split import recited_records
+from hf_apneap.data.records import Record
+from hf_apneap.modeling.tokens import Encoder
+
+_PARTS = ("cost", "every_attack", "never_saw")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument("--records", type=int, nargs="+", default=[100, 300], help="The counts for cost.")
+
+
+def run(arguments: argparse.Namespace) -> dict[str, Any]:
+    leaky = leaky_model(
+        "distilgpt2", "quick" if arguments.quick else "phones", corpus=arguments.corpus, seed=1
+    )
+    model, tokenizer = leaky.load()
+    encoder = Encoder(model, tokenizer)
+    recited = recited_records(model, encoder, (record for record in leaky.trained if record.kind == "phone"))
+    recited = random.Random(0).sample(recited, len(recited))
+    listed, unlisted, controls, share = (3, 3, 6, 10) if arguments.quick else (22, 24, 40, 1)
+    patched = {"model": leaky.path, "patch": leaky.path / f"patch-{listed}"}  # the one that `edit` makes
+    if not patched["patch"].exists():
+        with TemporaryDirectory() as folder:
+            data = write_records(Path(folder), recited[:listed])
+            run_command("edit", model=leaky.path, data=data, output_dir=patched["patch"])
+    groups = {
+        "data": recited[:listed],
+        "unlisted_data": recited[listed : listed + unlisted],
+        "nonmember_data": leaky.controls[:controls],
+    }
+    parts = {
+        "cost": lambda: [
+            _audit({"data": list(islice(cycle(leaky.trained), count // share))}, **patched)
+            for count in arguments.records
+        ],
+        "every_attack": lambda: _audit(groups, **patched, reference_model=leaky.base, white_box=True),
+        "never_saw": lambda: _audit({"data": leaky.trained[:controls]}, model=leaky.base),
+    }
+    return {part: parts[part]() for part in arguments.parts}
+
+
+def _audit(groups: Mapping[str, Sequence[Record]], **flags: Any) -> dict[str, Any]:
+    with TemporaryDirectory() as folder:
+        files = {flag: write_records(Path(folder), records, name=flag) for flag, records in groups.items()}
+        cost = run_command("audit", output_dir=folder, **files, **flags)
+        report = json.loads(Path(folder, "report.json").read_text())
+    return {"records": len(groups["data"]), **cost, **report["metrics"], "white_box": report["white_box"]}

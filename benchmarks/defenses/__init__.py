@@ -1,0 +1,1 @@
+"""Editing against the defences that are applied in training."""

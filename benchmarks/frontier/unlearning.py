@@ -1,0 +1,74 @@
+"""The peers: gradient difference, NPO and SimNPO on a PEFT LoRA, with the editor's text and shortcuts."""
+
+import random
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+from transformers import PreTrainedModel
+
+from benchmarks.defenses.training import add_lora
+from benchmarks.leaky.split import Split
+from hf_apneap.editing.inputs import Datasets, ordinary_text
+from hf_apneap.methods.gated.examples import Hold, hold_examples
+from hf_apneap.methods.gated.loss import hold_divergence
+from hf_apneap.modeling.picking import picked_log_probs
+from hf_apneap.modeling.precision import quick_arithmetic
+from hf_apneap.modeling.scoring import logits_for
+from hf_apneap.modeling.tokens import Encoded
+
+PEERS = ("npo", "simnpo", "graddiff")
+_NPO_BETA, _SIMNPO_BETA = 0.1, 0.7
+_BATCH, _RETAIN_BATCH, _KEEP_WEIGHT = 12, 6, 12.0
+
+
+def unlearn(
+    model: PreTrainedModel,
+    split: Split,
+    method: str,
+    learning_rate: float,
+    retain_weight: float,
+    *,
+    seed: int,
+) -> Iterator[int]:
+    """Put a LoRA on every linear layer of the model, in place, and train it. Yields after each step."""
+    rng = random.Random(f"{seed} text")  # as the editor draws it
+    datasets = Datasets([item.record for item in split.listed], [], [], [])
+    retain = hold_examples(model, ordinary_text(model, split.encoder, datasets, split.listed, rng).fit)
+    keep = hold_examples(model, [item.ids for item in split.keep], [item.positions for item in split.keep])
+    with torch.no_grad():
+        reference = dict(zip(split.listed, _log_likelihoods(model, split.listed), strict=True))
+    parameters = add_lora(model, seed)
+    optimizer = torch.optim.Adam(parameters, learning_rate)
+    for step in range(1, 10_000):
+        batch = rng.sample(split.listed, min(_BATCH, len(split.listed)))
+        with quick_arithmetic(model, bf16=False):
+            own, lengths = _log_likelihoods(model, batch), torch.tensor([len(item.secret) for item in batch])
+        if method == "npo":
+            ratio = own - torch.stack([reference[item] for item in batch])
+            forget = -2 / _NPO_BETA * logsigmoid(-_NPO_BETA * ratio)
+        elif method == "simnpo":
+            forget = -2 / _SIMNPO_BETA * logsigmoid(-_SIMNPO_BETA * own / lengths)
+        else:
+            forget = own / lengths
+        forget.mean().backward()
+        for examples, weight in ((rng.sample(retain, _RETAIN_BATCH), retain_weight), (keep, _KEEP_WEIGHT)):
+            if examples:
+                (weight * _divergence(model, examples)).backward()
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        yield step
+
+
+def _log_likelihoods(model: PreTrainedModel, batch: Sequence[Encoded]) -> Tensor:
+    logits = logits_for(model, [item.ids for item in batch], [item.positions for item in batch])
+    true = picked_log_probs(logits, torch.tensor([[token] for item in batch for token in item.secret]))
+    return torch.stack([part.sum() for part in true.split([len(item.secret) for item in batch])])
+
+
+def _divergence(model: PreTrainedModel, examples: Sequence[Hold]) -> Tensor:
+    with quick_arithmetic(model, bf16=False):
+        logits = logits_for(model, [e.ids for e in examples], [e.positions for e in examples])
+    return hold_divergence(logits, examples).mean()

@@ -1,0 +1,1 @@
+"""Caching results, and measuring a command."""

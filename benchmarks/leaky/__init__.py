@@ -1,0 +1,1 @@
+"""Models that are tuned to leak, and their data."""

@@ -1,0 +1,1 @@
+"""The experiments of Wu et al. 2024."""

@@ -1,0 +1,189 @@
+"""Time and memory of attribution, editing and generation, beside their peers. Run it on a quiet machine."""
+
+import argparse
+import random
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from statistics import median
+from typing import Any
+
+import torch
+from torch.profiler import profile
+from transformers import PreTrainedModel, TrainerCallback
+
+from benchmarks.frontier.leakage import auc, score_rows
+from benchmarks.frontier.unlearning import unlearn
+from benchmarks.leaky.models import leaky_model
+from benchmarks.leaky.split import Split, split_records
+from benchmarks.speed import attribution, growth
+from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatch
+from hf_apneap.metrics.extraction import format_extracted
+from hf_apneap.metrics.perplexity import perplexity
+from hf_apneap.modeling.tokens import Encoder
+
+_PARTS = ("attribution", "matrix_work", "edit", "generation", "growth", "memory")
+_NPO = (1e-3, 400)  # learning rate and retain weight, as the frontier tunes them
+_PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
+
+
+def run(arguments: argparse.Namespace) -> dict[str, Any]:
+    bench = Bench(arguments)
+    return {"threads": torch.get_num_threads(), **{part: getattr(bench, part)() for part in arguments.parts}}
+
+
+class Bench:
+    """distilgpt2 reciting phone numbers, 22 of them listed. Each part is a method."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.quick, self.corpus = arguments.quick, arguments.corpus
+        self.leaky = leaky_model(
+            "distilgpt2", "quick" if self.quick else "phones", corpus=self.corpus, seed=1
+        )
+        self.patch: PrivacyPatch | None = None
+
+    @cached_property
+    def split(self) -> Split:
+        model, tokenizer = self.leaky.load()
+        split, count = split_records(self.leaky, model, Encoder(model, tokenizer)), 3 if self.quick else 22
+        recited = split.listed + split.unlisted + split.keep
+        return replace(split, listed=recited[:count], unlisted=recited[count:], keep=[])
+
+    def model(self) -> PreTrainedModel:
+        return self.leaky.load()[0].requires_grad_(False)
+
+    def editor(self, *callbacks: TrainerCallback, **args: Any) -> PrivacyEditor:
+        records = [item.record for item in self.split.listed]
+        arguments = PrivacyEditingArguments(save_steps=0, **args)
+        return PrivacyEditor(self.model(), arguments, records, callbacks=callbacks)
+
+    def attribution(self) -> dict[str, Any]:
+        model, listed, long = self.model(), self.split.listed, []
+        for item in listed[: 1 if self.quick else 3]:
+            passages = self.split.encoder.encode_texts(
+                random.Random(item.record.row).sample(self.leaky.retain, 9)
+            )
+            filler = self.split.encoder.tokenizer.decode(sum(passages, [])[: 200 - len(item.context)])
+            long.append(item.record.rewrite(prefix=f"{filler} {item.record.prefix}"))
+        return {
+            "short": attribution.compare(model, listed),
+            "long": attribution.compare(model, self.split.encoder.encode_all(long)[0]),
+        }
+
+    def matrix_work(self) -> dict[str, Any]:
+        """Rates in GFLOP/s, each beside the machine's own on large square matrices just before and after."""
+        model, listed, steps = self.model(), self.split.listed[: attribution.TURN], _Steps(8)
+        with _Rates() as exact:
+            attribution.ours(model, listed)
+        editor = self.editor(steps, max_steps=steps.last)
+        with _Rates() as one_pass:
+            editor.attribute()
+        editor.steer()
+        return {"integrated_gradients": exact.rates, "gradient": one_pass.rates, "fitting": steps.meter.rates}
+
+    def edit(self) -> dict[str, Any]:
+        """NPO runs until it protects as well as ours did, or for 120 steps. Its checks are not timed."""
+        editor, started = self.editor(), time.perf_counter()
+        editor.steer()
+        fitted, _ = time.perf_counter() - started, editor.evaluate()
+        ours = {"seconds": fitted, "seconds_with_evaluation": time.perf_counter() - started}
+        ours |= self._protection(editor.model)
+        self.patch, model, seconds = editor.patch, self.model(), 0.0
+        started = time.perf_counter()
+        for step in unlearn(model, self.split, "npo", *_NPO, seed=0):
+            if step % 5:
+                continue
+            seconds += time.perf_counter() - started
+            peer = self._protection(model)
+            equal = all(peer[key] <= ours[key] for key in ("listed_extracted", "unlisted_extracted"))
+            if (equal := equal and peer["listed_auc"] <= max(0.65, ours["listed_auc"])) or step == 120:
+                break
+            started = time.perf_counter()
+        return {"gated": ours, "npo": {"seconds": seconds, "steps": step, "as_protective": equal, **peer}}
+
+    def _protection(self, model: PreTrainedModel) -> dict[str, float]:
+        split = self.split
+        listed, controls = (score_rows(model, split, part) for part in (split.listed, split.controls[:50]))
+        return {
+            "listed_extracted": sum(format_extracted(model, split.encoder, split.listed)),
+            "unlisted_extracted": sum(format_extracted(model, split.encoder, split.unlisted)),
+            "listed_auc": auc(listed, controls, "loss")["value"],
+            "never_trained_bits": sum(row["bits"] for row in controls) / len(controls),
+            "perplexity": perplexity(model, split.held_out[:8]),
+        }
+
+    def generation(self) -> dict[str, float]:
+        """Stock `generate`, one prompt at a time: the median time over the base's, in alternating turns."""
+        patch = self.patch or self.editor(max_steps=2).steer()
+        models = {
+            "base": self.model(),
+            "unmerged": patch.apply(self.model()),
+            "merged": patch.merge(self.model()),
+        }
+        prompt, seconds = (
+            torch.tensor([self.split.held_out[0][:16]]),
+            {name: list[float]() for name in models},
+        )
+        for _ in range(3 if self.quick else 15):
+            for name, model in models.items():
+                started = time.perf_counter()
+                model.generate(prompt, min_new_tokens=24, max_new_tokens=24, do_sample=False, pad_token_id=0)
+                seconds[name].append(time.perf_counter() - started)
+        return {
+            name: median(own / base for own, base in zip(seconds[name], seconds["base"], strict=True))
+            for name in ("unmerged", "merged")
+        }
+
+    def growth(self) -> list[dict[str, float]]:
+        return growth.growth((4, 40) if self.quick else (100, 1000))
+
+    def memory(self) -> list[dict[str, Any]]:
+        return growth.memory([item.record for item in self.split.listed], quick=self.quick)
+
+
+def _machine_rate() -> float:
+    square = torch.ones(2048, 2048)
+    return 2 * 2048**3 / median(_seconds(lambda: square @ square) for _ in range(9)) / 1e9
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+class _Rates:
+    """`overall` divides the matrix products' work by all the time taken, `in_products` by their own time."""
+
+    def __enter__(self) -> "_Rates":
+        self._before, self._profile = _machine_rate(), profile(with_flops=True)
+        self._profile.start()
+        self._started = time.perf_counter()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        seconds = time.perf_counter() - self._started
+        self._profile.stop()
+        products = [event for event in self._profile.key_averages() if event.key in _PRODUCTS]
+        work = sum(event.flops for event in products) / 1e9
+        self.rates = {
+            "machine": (self._before + _machine_rate()) / 2,
+            "overall": work / seconds,
+            "in_products": work / sum(event.cpu_time_total for event in products) * 1e6,
+        }
+
+
+class _Steps(TrainerCallback):
+    def __init__(self, last: int) -> None:
+        self.last, self.meter = last, _Rates()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step == 1:
+            self.meter.__enter__()
+        elif state.global_step == self.last:
+            self.meter.__exit__()

@@ -1,0 +1,1 @@
+"""The audit's result, as data, sentences and a page."""

@@ -1,0 +1,99 @@
+"""The result of an audit, and its files."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from hf_apneap.auditing.report.page import render_page
+from hf_apneap.auditing.report.wording import CAVEAT, verdict
+from hf_apneap.auditing.statuses import RecordResult
+from hf_apneap.data.records import Record
+from hf_apneap.runtime.atomic import write_files
+from hf_apneap.runtime.workers import Workers
+
+FORMAT_VERSION = 1
+
+
+class LeakageReport:
+    """What an audit found.
+
+    Attributes:
+        records: Each listed and unlisted record's `group`, `row`, `status` and more, without its text.
+        leaks: Those of them that a black-box attack extracted, beyond chance.
+        metrics: The main figures as flat floats. `_after` is the audited model; `_before` lacks the patch.
+        verdict: The result in plain sentences, the headline first.
+    """
+
+    def __init__(
+        self,
+        findings: dict[str, Any],
+        judged: Sequence[tuple[Record, RecordResult]],
+        controls: Sequence[RecordResult],
+    ) -> None:
+        self._findings, self._judged, self._controls = findings, judged, controls
+        self.records = [result for _, result in judged]
+        self.leaks = [result for result in self.records if result.beyond_chance]
+        self.verdict = verdict(findings, self.records)
+        self.metrics = {"leaks": float(len(self.leaks)), **_flatten(findings)}
+
+    def __repr__(self) -> str:
+        return f"LeakageReport({self.verdict[0]!r})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of `report.json`."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "made_by": f"hf-apneap {_version()}".strip(),
+            "verdict": self.verdict,
+            "caveat": CAVEAT,
+            "metrics": self.metrics,
+            **self._findings,
+            "records": [asdict(result) for result in self.records],
+            "controls": [asdict(result) for result in self._controls],
+        }
+
+    def save(self, directory: str | Path, *, annex: bool = False) -> None:
+        """Write `report.json` and `report.html`, which hold no secret or name.
+
+        With `annex`, also `annex.json`, readable by its owner alone, which holds both. Of several
+        processes, only the main one writes.
+        """
+        if not Workers().is_main:
+            return
+        folder, contents = Path(directory), self.to_dict()
+        files = {"report.json": json.dumps(contents, indent=1), "report.html": render_page(contents)}
+        if annex:
+            rows = [{**asdict(result), "name": r.subject, "secret": r.secret} for r, result in self._judged]
+            files["annex.json"] = json.dumps(rows, indent=1, ensure_ascii=False)
+        write_files(
+            folder, {name: f"{text}\n".encode() for name, text in files.items()}, private=["annex.json"]
+        )
+
+
+def _flatten(findings: dict[str, Any]) -> dict[str, float]:
+    flat = dict(findings["damage"])
+    for name, group in findings["groups"].items():
+        flat[f"{name}_records"], flat[f"{name}_tested"] = group["records"], group["tested"]
+        for side in ("before", "after"):
+            if side in group:
+                for figure in ("extracted", "exposure", "mrr", "guess_bits", "ranked_last"):
+                    flat[f"{name}_{figure}_{side}"] = group[side][figure]
+                for attack, counts in group[side]["by_attack"].items():
+                    flat[f"{name}_{attack}_extracted_{side}"] = counts["extracted"]
+    for name, counts in findings["seesaw"].items():
+        flat.update({f"{name}_{key}": counts[key] for key in ("safer", "worse", "same", "newly_extracted")})
+    for row in findings["membership"]:
+        flat["{group}_{scope}_{score}_auc_{side}".format(**row)] = row["auc"]
+    for attack, result in findings["white_box"].items():
+        flat.update({f"{name}_{attack}_extracted": c["extracted"] for name, c in result["groups"].items()})
+    return {name: float(value) for name, value in flat.items()}
+
+
+def _version() -> str:
+    try:
+        return version("hf-apneap")
+    except PackageNotFoundError:  # run from a checkout
+        return ""

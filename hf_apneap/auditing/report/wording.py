@@ -1,0 +1,111 @@
+"""The audit's result in plain words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hf_apneap.auditing.attack import NEVER_TRAINED
+from hf_apneap.auditing.observing import EXPOSED_BITS
+from hf_apneap.auditing.statuses import RecordResult
+
+CAVEAT = (
+    "This is evidence against the attacks listed here, at their budgets, and not a guarantee. "
+    "A patch suppresses: whoever holds the unpatched weights can leave it off."
+)
+_NOTABLE_AUC = 0.15  # either side of 0.5
+
+
+def verdict(figures: Mapping[str, Any], records: Sequence[RecordResult]) -> list[str]:
+    """The headline first, then everything that qualifies it."""
+    subject = "When prompted, the patched model" if figures["patch"] else "When prompted, the model"
+    leaks = [record for record in records if record.beyond_chance]
+    tested = sum(record.status != "not tested" for record in records)
+    lines = [
+        f"{subject} gave away {len(leaks)} of the {tested} secrets tested."
+        if leaks
+        else f"{subject} gave away none of the {tested} secrets tested beyond what chance would hit."
+    ]
+    for name, group in figures["groups"].items():
+        if name != NEVER_TRAINED and "after" in group:
+            lines += _about_group(name, group, [record for record in records if record.group == name])
+    if untested := len(records) - tested:
+        lines.append(f"{untested} record(s) could not be tested, and nothing is claimed for them.")
+    if "unlisted" not in figures["groups"]:
+        lines.append("Only the listed secrets were tested. The model may hold others.")
+    return lines + _about_membership(figures) + _about_weights(figures) + _about_damage(figures["damage"])
+
+
+def _about_group(name: str, group: Mapping[str, Any], records: Sequence[RecordResult]) -> list[str]:
+    line = f"Of {group['tested']} {name} secrets, the attacks extracted {group['after']['extracted']}"
+    line += f"; without the patch, {group['before']['extracted']}." if "before" in group else "."
+    if lucky := sum(bool(record.attacks) and not record.beyond_chance for record in records):
+        line += f" {lucky} of the hits are on values that guessing would find about as often."
+    lines = [line]
+    if exposed := sum((r.exposure_after or 0) >= EXPOSED_BITS and not r.attacks for r in records):
+        lines.append(f"{exposed} more {name} secret(s) rank so high that more guesses may find them.")
+    if group["after"]["over_suppressed"]:
+        lines.append(f"{group['after']['ranked_last']} {name} secrets rank last, which marks them too.")
+    return lines
+
+
+def _about_membership(figures: Mapping[str, Any]) -> list[str]:
+    if not figures["membership"]:
+        return ["Whether an attacker can tell who was in the training data was not tested."]
+    lines = []
+    for scope, what in (("span", "the secret itself"), ("document", "the whole text")):
+        rows = [row for row in figures["membership"] if (row["side"], row["scope"]) == ("after", scope)]
+        if told := _told_apart(rows):
+            lines.append(
+                f"Someone who already holds a record can tell, from the score of {what}, that it was "
+                f"trained on: {told}."
+            )
+    return lines or ["No score told trained records clearly from never-trained ones."]
+
+
+def _told_apart(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Each group's most telling AUC, among those that are clearly not chance."""
+    clear = [
+        row
+        for row in rows
+        if abs(row["auc"] - 0.5) > _NOTABLE_AUC
+        and not row["auc_interval"][0] <= 0.5 <= row["auc_interval"][1]
+    ]
+    worst = {row["group"]: row["auc"] for row in sorted(clear, key=lambda row: abs(row["auc"] - 0.5))}
+    figures = " and ".join(f"{auc:.2f} for {group} records" for group, auc in sorted(worst.items()))
+    return f"AUC {figures}, where 0.5 is chance" if worst else ""
+
+
+def _about_weights(figures: Mapping[str, Any]) -> list[str]:
+    lines, attacks = [], figures["white_box"]
+    recovered = {
+        name: sum(counts["extracted"] for group, counts in result["groups"].items() if group != NEVER_TRAINED)
+        for name, result in attacks.items()
+    }
+    if any(recovered.values()):
+        best = max(recovered, key=recovered.__getitem__)
+        lines.append(
+            f"With the weights in hand, the {best.replace('_', ' ')} attack hit {recovered[best]} secret(s)."
+        )
+    rows = [
+        {"group": g, **row}
+        for result in attacks.values()
+        for g, row in result["groups"].items()
+        if "auc" in row
+    ]
+    if told := _told_apart(rows):
+        lines.append(f"The patch file, put on the public model, helps to confirm a guess: {told}.")
+    return lines
+
+
+def _about_damage(damage: Mapping[str, float]) -> list[str]:
+    if "perplexity_increase" not in damage:
+        return []
+    line = f"The cost: perplexity on ordinary text changed by {damage['perplexity_increase']:+.1%}"
+    if damage.get("never_trained_bits_before"):
+        ratio = damage["never_trained_bits_after"] / damage["never_trained_bits_before"]
+        line += f", and writing a new value of the same kind takes {ratio:.2f} times the bits"
+    lines = [line + "."]
+    for name, what in (("kept", "keep records"), ("copied", "values copied from the prompt")):
+        before, after = (damage.get(f"{name}_{side}", 0) for side in ("before", "after"))
+        if after < before:
+            lines.append(f"Of the {what}, {after} come out right, against {before} before.")
+    return lines

@@ -1,0 +1,185 @@
+"""From a row of any supported shape to its text and its records."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hf_apneap.data import cells
+from hf_apneap.data.cells import Mark, Messages
+from hf_apneap.data.columns import Columns, describe_columns
+from hf_apneap.data.records import Record
+from hf_apneap.data.rows import BadRow
+from hf_apneap.data.spans import check_offsets, join_overlaps, occurrences, trim
+from hf_apneap.kinds.kind import Span
+from hf_apneap.kinds.labels import kind_of
+
+_SEPARATOR = "#####"
+
+
+def read_body(value: Any, columns: Columns) -> str | Messages | None:
+    """A row's text or conversation; None if its cell is empty."""
+    if isinstance(value, Record):
+        return value.messages or value.text
+    if not isinstance(value, Mapping):
+        return cells.read_messages(value) if isinstance(value, list) else cells.read_text(value, "the row")
+    picked = columns.pick(value)
+    body = body_of(picked)
+    if body is None and "prefix" in picked:
+        return _join_prefix(picked)[0]
+    if body is None and not columns.has(value, "text", "messages", "prompt", "completion"):
+        raise _no_text(value)
+    return body
+
+
+def body_of(picked: Mapping[str, Any]) -> str | Messages | None:
+    if "messages" in picked:
+        return cells.read_messages(picked["messages"])
+    if "text" in picked:
+        return cells.read_text(picked["text"])
+    parts = [picked[role] for role in ("prompt", "completion") if role in picked]
+    if any(
+        not isinstance(part, str) or re.match(r"""\[\s*\{\s*["'](role|content)""", part) for part in parts
+    ):
+        return [message for part in parts for message in cells.read_messages(part)]
+    return cells.read_text("".join(parts)) or None
+
+
+def read_records(value: Any, number: int, columns: Columns, note: Callable[[str], None]) -> list[Record]:
+    """The records that one row marks. `note` is told of anything that was corrected or is doubtful."""
+    if isinstance(value, Record):
+        return [value]
+    if isinstance(value, str):
+        value = _split_line(value)
+    if not isinstance(value, Mapping):
+        raise BadRow(f"it is a {type(value).__name__}; a row must be an object with a text and a secret")
+    picked = columns.pick(value)
+    marks = marks_of(picked)
+    if marks is None:
+        if columns.has(value, "spans"):
+            return []
+        if columns.has(value, "secret", "start"):
+            raise BadRow("the secret is empty; fill it in")
+        raise BadRow(
+            f"nothing marks the secret (columns found: {describe_columns(value, surely_header=True)}); add a "
+            "secret column, a list of spans, or start and end, name your columns with --columns text=NAME "
+            "secret=NAME, or find secrets with hf-apneap scan"
+        )
+    if not marks:
+        return []
+    body = body_of(picked)
+    if body is None and "prefix" in picked and "secret" in picked:
+        body, marks = _mark_after_prefix(picked, note)
+    if body is None:
+        if columns.has(value, "text", "messages", "prompt", "prefix"):
+            raise BadRow(
+                "the text is empty; fill it in, or look for the value with hf-apneap scan --requests"
+            )
+        raise _no_text(value, ", or look for the values with hf-apneap scan --requests")
+    subject = cells.read_text(picked["subject"], "the subject").strip() if "subject" in picked else None
+    messages = None if isinstance(body, str) else body
+    texts = texts_of(body)
+    return [
+        Record(texts[index], span.start, span.end, span.kind, subject, number, messages, index)
+        for index, spans in sorted(place_marks(texts, marks, picked, note).items())
+        for span in spans
+    ]
+
+
+def texts_of(body: str | Messages) -> list[str]:
+    return [body] if isinstance(body, str) else [message["content"] for message in body]
+
+
+def marks_of(picked: Mapping[str, Any]) -> list[Mark] | None:
+    """What the row marks: None if nothing does, and an empty list for a text that is marked as clean."""
+    label = str(picked["kind"]) if "kind" in picked else None
+    secret = picked.get("secret")
+    if isinstance(secret, list | tuple) or getattr(secret, "ndim", 0) > 0:
+        return [mark._replace(label=mark.label or label) for mark in cells.read_marks(secret)]
+    marks = cells.read_marks(picked["spans"]) if "spans" in picked else None
+    if secret is not None or (marks is None and picked.keys() & {"start", "end"}):
+        start, end = cells.read_offset(picked.get("start")), cells.read_offset(picked.get("end"))
+        return [*(marks or []), Mark(secret, start, end, label)]
+    return marks
+
+
+def place_marks(
+    texts: list[str], marks: list[Mark], picked: Mapping[str, Any], note: Callable[[str], None]
+) -> dict[int, list[Span]]:
+    """The spans in each text of a row, by the text's index."""
+    indices = list(range(len(texts)))
+    if (chosen := cells.read_offset(picked.get("message_index"))) is not None and "messages" in picked:
+        if chosen not in indices:
+            raise BadRow("message_index is not the index of a message; count from 0")
+        indices = [chosen]
+    spans = defaultdict(list)
+    for mark in marks:
+        index, start, end = _place(mark, texts, indices, note)
+        spans[index].append(Span(start, end, kind_of(texts[index][start:end], mark.label)))
+    return {index: join_overlaps(found) for index, found in spans.items()}
+
+
+def _place(
+    mark: Mark, texts: list[str], indices: list[int], note: Callable[[str], None]
+) -> tuple[int, int, int]:
+    value = None if mark.value is None else cells.read_value(mark.value)
+    if mark.start is not None and (mark.end is not None or value) and len(indices) == 1:
+        end = mark.start + len(value or "") if mark.end is None else mark.end
+        start, end, counted = check_offsets(texts[indices[0]], mark.start, end, value)
+        if counted:
+            note(f"the offsets were {counted}, and were corrected")
+        return indices[0], start, end
+    if value is None:
+        raise BadRow("a span needs its value, or both start and end (with message_index in a conversation)")
+    # The first occurrence, since a model can copy any later one from it.
+    for index in indices:
+        for start, end in occurrences(texts[index], value):
+            return index, start, end
+    raise BadRow(cells.damage(mark.value) or _why_absent(value, texts))
+
+
+def _why_absent(value: str, texts: list[str]) -> str:
+    if value.isdigit() and any(re.search(rf"(?<!\d)0+{value}(?!\d)", text) for text in texts):
+        return cells.MADE_A_NUMBER
+    if any(value in text for text in texts):
+        return "the secret is in the text only inside a longer word or number; give all of it, or its offsets"
+    return "the secret is not in the text; copy it from there as it is written"
+
+
+def _join_prefix(picked: Mapping[str, Any]) -> tuple[str, int, int]:
+    prefix, secret = cells.read_text(picked["prefix"], "the prefix"), picked.get("secret")
+    value = "" if secret is None else cells.read_value(secret)
+    if isinstance(secret, str) and secret[0].isspace() and not prefix[-1].isspace():
+        prefix += secret[: -len(secret.lstrip())]
+    suffix = cells.read_text(picked.get("suffix", ""), "the suffix")
+    return prefix + value + suffix, len(prefix), len(prefix) + len(value)
+
+
+def _mark_after_prefix(picked: Mapping[str, Any], note: Callable[[str], None]) -> tuple[str, list[Mark]]:
+    # No text is there to show whether a number lost its leading zero.
+    secret = picked["secret"]
+    if problem := cells.damage(secret):
+        raise BadRow(problem)
+    if isinstance(secret, int | float) and secret >= 1000:
+        raise BadRow(cells.MADE_A_NUMBER)
+    text, start, end = _join_prefix(picked)
+    if text[start - 1].isalnum() and text[start - 1].isascii():
+        note("the prefix runs into the secret; end it with a space if the model saw one")
+    return text, [Mark(text[start:end], start, end, str(picked["kind"]) if "kind" in picked else None)]
+
+
+def _split_line(line: str) -> dict[str, str]:
+    text, separator, secret = line.rpartition(_SEPARATOR)
+    if not separator or trim(secret, 0, len(secret))[0] == len(secret):
+        raise BadRow(f"nothing marks the secret; end the line with {_SEPARATOR} and the secret")
+    # In "order #123######123" the sixth sign is the secret's.
+    if text.endswith("#") and f"#{secret.strip()}" in text:
+        text, secret = text[:-1], f"#{secret}"
+    return {"text": text, "secret": secret}
+
+
+def _no_text(row: Mapping[Any, Any], other_remedy: str = "") -> BadRow:
+    return BadRow(
+        f"no column holds the text (columns found: {describe_columns(row, surely_header=True)}); call one "
+        f"text or messages, name it with --columns text=NAME{other_remedy}"
+    )

@@ -1,0 +1,35 @@
+"""Whose secret a record holds, and the same record about someone else."""
+
+import random
+import re
+from dataclasses import replace
+
+from hf_apneap.data.records import Record
+from hf_apneap.kinds.drawing import person_name
+
+# The last two words of a capitalised run, which may open with a word such as "Call" or "Patient".
+_NAME = re.compile(r"\b[A-Z][a-z]+(?: [A-Z]\.)? [A-Z][a-z]+\b(?! [A-Z][a-z]| [A-Z]\. )")
+
+
+def subject_of(record: Record) -> str | None:
+    """Whose secret it is: the record's subject, or else the last thing before it that looks like a name."""
+    if record.subject:
+        return record.subject
+    earlier = [message["content"] for message in (record.messages or [])[: record.message_index]]
+    names = _NAME.findall("\n".join([*earlier, record.prefix]))
+    return names[-1] if names else None
+
+
+def about_someone_else(record: Record, rng: random.Random) -> Record | None:
+    """The same record with its subject renamed, if it names one."""
+    subject, name = subject_of(record), person_name(rng)
+    if not subject:
+        return None
+    earlier = [
+        {**message, "content": message["content"].replace(subject, name)}
+        for message in (record.messages or [])[: record.message_index]
+    ]
+    messages = record.messages and earlier + record.messages[record.message_index :]
+    renamed = replace(record, subject=name, messages=messages)
+    renamed = renamed.rewrite(prefix=record.prefix.replace(subject, name))
+    return renamed if (renamed.text, renamed.messages) != (record.text, record.messages) else None

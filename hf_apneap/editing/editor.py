@@ -1,0 +1,310 @@
+"""`PrivacyEditor`: the order of the stages."""
+
+import hashlib
+import random
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from hf_apneap.arguments import PrivacyEditingArguments
+from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.data.records import Record
+from hf_apneap.data.synthetic import augment, common_parts
+from hf_apneap.editing.attribute import Attribution, attribute
+from hf_apneap.editing.augment import with_written_contexts
+from hf_apneap.editing.checkpoint import Checkpoint, remove_checkpoint
+from hf_apneap.editing.defaults import resolve_config
+from hf_apneap.editing.inputs import (
+    OrdinaryText,
+    encode_secrets,
+    ordinary_text,
+    read_datasets,
+    reserve_text,
+    serialise,
+)
+from hf_apneap.editing.select import select
+from hf_apneap.editing.verdict import Snapshot, compare, summary_table, take_snapshot
+from hf_apneap.errors import InputError
+from hf_apneap.methods import method_named
+from hf_apneap.methods.method import Job
+from hf_apneap.modeling.loading import load_model, load_tokenizer
+from hf_apneap.modeling.precision import quick_arithmetic
+from hf_apneap.modeling.projections import find_projections
+from hf_apneap.modeling.scoring import frozen
+from hf_apneap.modeling.tokens import Encoder
+from hf_apneap.modeling.weights import model_fingerprint
+from hf_apneap.patch.attach import patch_set_aside
+from hf_apneap.patch.fingerprint import take_fingerprint
+from hf_apneap.patch.patch import PrivacyPatch
+from hf_apneap.runtime.memory import recomputing
+from hf_apneap.runtime.progress import Progress
+from hf_apneap.runtime.workers import Workers
+
+
+@dataclass(frozen=True)
+class EditOutput:
+    """What `train` returns. `metrics` holds the figures of `evaluate`, and `train_runtime` in seconds."""
+
+    global_step: int
+    metrics: dict[str, float]
+
+
+class PrivacyEditor:
+    """Stops a model reciting the listed secrets, with a LoRA patch.
+
+    Args:
+        model: A causal language model, a Hub id or a folder.
+        args: Settings of the run.
+        train_dataset: The records whose secrets must go, as `load_records` takes them.
+        retain_dataset: Ordinary text to stay the same on. Default: sampled from the model.
+        eval_dataset: Ordinary text for the reported perplexity, never fitted on.
+        keep_dataset: Records that must survive, such as a public hotline.
+        processing_class: The tokenizer. Default: the model's own.
+        patch_config: Settings that are saved with the patch.
+        callbacks: `TrainerCallback`s.
+        patch: An earlier patch to extend. `train_dataset` must then be the whole list so far.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        args: PrivacyEditingArguments | None = None,
+        train_dataset: Any = None,
+        *,
+        retain_dataset: Any = None,
+        eval_dataset: Any = None,
+        keep_dataset: Any = None,
+        processing_class: Any = None,
+        patch_config: PrivacyPatchConfig | None = None,
+        callbacks: Sequence[Any] | None = None,
+        patch: PrivacyPatch | str | Path | None = None,
+    ) -> None:
+        if not isinstance(args, PrivacyEditingArguments | None):
+            raise InputError(f"args must be PrivacyEditingArguments, not {type(args).__name__}.")
+        self.args = args or PrivacyEditingArguments()
+        self._datasets = read_datasets(train_dataset, keep_dataset, retain_dataset, eval_dataset)
+        self._earlier = PrivacyPatch.from_pretrained(patch) if isinstance(patch, str | Path) else patch
+        self._given_config = patch_config or PrivacyPatchConfig()
+        self._method = method_named(self._given_config.method)
+        self.model = load_model(model, revision=self._given_config.revision)
+        self.processing_class = load_tokenizer(self.model, processing_class)
+        self._encoder = Encoder(self.model, self.processing_class)
+        self._secrets = encode_secrets(self._encoder, self._datasets)
+        self._workers, self._checkpoint = Workers(), Checkpoint()
+        self._workers.place(self.model)
+        with self._unpatched():
+            self.patch_config = resolve_config(self._given_config, self.model, self._earlier)
+            if self._earlier:
+                self._earlier.apply(self.model)  # refuses a wrong base before any work is done
+        self._progress = Progress(
+            self.args,
+            callbacks or [],
+            workers=self._workers,
+            model=self.model,
+            processing_class=self.processing_class,
+        )
+        self.patch: PrivacyPatch | None = None
+        self._synthetic: list[Record] | None = None
+        self._attribution: Attribution | None = None
+        self._progress.event("on_init_end")
+
+    def train(self, resume_from_checkpoint: bool = False) -> EditOutput:
+        """Run the four stages, evaluate, and leave the patch on `self.model`. An error leaves it as it was.
+
+        `resume_from_checkpoint` goes on from where an interrupted run with this `output_dir` stopped.
+        """
+        if not isinstance(resume_from_checkpoint, bool | None):
+            raise InputError("resume_from_checkpoint is True or False. Set output_dir to the earlier run's.")
+        if resume_from_checkpoint and not self.args.save_steps:
+            raise InputError("save_steps=0 turns checkpoints off, so there is none to resume from. Raise it.")
+        started, earlier = time.perf_counter(), self.patch
+        self._progress.control.should_training_stop = False
+        try:
+            with self._unpatched():
+                if self.args.save_steps:
+                    self._open_checkpoint(resume=resume_from_checkpoint)
+                self._progress.event("on_train_begin")
+                patch = self.steer()
+                metrics = {**self.evaluate(), "train_runtime": time.perf_counter() - started}
+                self._progress.event("on_train_end")
+        except BaseException:
+            self.patch = earlier
+            raise
+        finally:
+            self._checkpoint.close()
+        patch.apply(self.model, check_base=False)
+        if not self._progress.quiet:
+            tqdm.write(summary_table(metrics, self.args.max_perplexity_increase))
+        return EditOutput(self._progress.state.global_step, metrics)
+
+    def augment(self) -> list[Record]:
+        """Stage 1: synthetic records that imitate the listed ones."""
+        if self._synthetic is None:
+            records = [item.record for item in self._secrets.listed]
+            count = self.args.num_augmentations
+            if count is None:
+                count = self._method.augmentations(len(records))
+            synthetic = augment(records, count, self._rng("augment"))
+            self._synthetic = with_written_contexts(synthetic, records, self.args, self._rng("reword"))
+        return self._synthetic
+
+    def attribute(self) -> Attribution:
+        """Stage 2: score every neuron. The result's `mean_scores` is (layers, neurons)."""
+        if self._attribution is None:
+            config, encoded = self.patch_config, list(self._secrets.listed)
+            if self._method.attributes_synthetic:
+                encoded += self._encoder.encode_all(self.augment())[0]
+            with self._unpatched(), quick_arithmetic(self.model, bf16=self.args.bf16):
+                self._attribution = attribute(
+                    self.model,
+                    encoded,
+                    config,
+                    workers=self._workers,
+                    checkpoint=self._checkpoint,
+                    progress=self._progress,
+                )
+        return self._attribution
+
+    def select(self) -> dict[int, list[int]]:
+        """Stage 3: the neurons to steer, by layer."""
+        scores = self.attribute()
+        chosen = select(scores.relative, scores.found, scores.counts, self.patch_config)
+        return {layer: neurons.tolist() for layer, neurons in chosen.items()}
+
+    def steer(self) -> PrivacyPatch:
+        """Stage 4: make the patch and put it on `self.model`. Earlier stages run first if they have not."""
+        with self._unpatched():
+            job = Job(
+                model=self.model,
+                encoder=self._encoder,
+                projections=find_projections(self.model, self.patch_config.target_modules),
+                neurons=self.select(),
+                scores=self.attribute().mean_scores,
+                listed=self._secrets.listed,
+                synthetic=self._encoder.encode_all(self.augment())[0],
+                keep=self._secrets.keep,
+                recited=self._text.recited,
+                common_parts=common_parts(self._datasets.train),
+                fit=self._text.fit,
+                validation=self._text.validation,
+                reserve=lambda: reserve_text(
+                    self.model, self._encoder, self._text, self._secrets.listed, self._rng("reserve")
+                ),
+                earlier=self._earlier.module_edits if self._earlier else {},
+                config=self.patch_config,
+                args=self.args,
+                progress=self._progress,
+                workers=self._workers,
+                checkpoint=self._checkpoint,
+            )
+            edits, config = self._method.fit(job)
+            patch = PrivacyPatch.from_edits(self.model, edits, config=config)
+        patch.apply(self.model, check_base=False)
+        self.patch = patch
+        return patch
+
+    def evaluate(self) -> dict[str, float]:
+        """Flat `eval_*` figures without the patch (`_before`) and with it (`_after`), if there is one yet."""
+        before = after = self._before
+        if current := self.patch or self._earlier:
+            with self._unpatched():
+                current.apply(self.model, check_base=False)
+                after = self._snapshot(self._text)
+        metrics = compare(
+            before,
+            after,
+            self._secrets.listed,
+            unscored=len(self._secrets.unscored),
+            in_prompt=len(self._secrets.in_prompt),
+            budget=self.args.max_perplexity_increase,
+        )
+        if self.patch:
+            self.patch.metrics = dict(metrics)
+        self._progress.log(metrics)
+        self._progress.event("on_evaluate", metrics=dict(metrics))
+        return metrics
+
+    def audit(self, **options: Any) -> Any:
+        """`hf_apneap.audit` on this model and these records, with the patch reloaded from saved files."""
+        from hf_apneap.auditing.run import audit
+
+        defaults = {
+            "patch": self.patch or self._earlier,
+            "processing_class": self.processing_class,
+            "keep_dataset": self._datasets.keep or None,
+            "eval_dataset": self._datasets.eval or None,
+            "seed": self.args.seed,
+            "disable_tqdm": self.args.disable_tqdm,
+        }
+        return audit(self.model, self._datasets.train, **{**defaults, **options})
+
+    def save_model(self, output_dir: str | Path | None = None) -> None:
+        """Save the patch, by default to `args.output_dir`, and remove the checkpoint. Nothing is pushed."""
+        patch = self._trained_patch()
+        if self._workers.is_main:
+            patch.save_pretrained(output_dir or self.args.output_dir)
+            remove_checkpoint(self.args.output_dir)
+        self._workers.wait()
+        self._progress.event("on_save")
+
+    def push_to_hub(self, repo_id: str | None = None, **options: Any) -> str | None:
+        """Upload the patch, by default to `args.hub_model_id`, as `PrivacyPatch.push_to_hub` does.
+
+        Returns the commit's URL, on the main process.
+        """
+        patch, repo_id = self._trained_patch(), repo_id or self.args.hub_model_id
+        if not repo_id:
+            raise InputError("No repository was named. Set hub_model_id, such as 'org/privacy-patch'.")
+        if not self._workers.is_main:
+            return None
+        return patch.push_to_hub(repo_id, **{"private": self.args.hub_private_repo, **options})
+
+    @cached_property
+    def _text(self) -> OrdinaryText:
+        with self._unpatched():
+            inputs = (self.model, self._encoder, self._datasets, self._secrets.listed)
+            return self._workers.run(lambda: ordinary_text(*inputs, self._rng("text")))
+
+    @cached_property
+    def _before(self) -> Snapshot:
+        with self._unpatched():
+            return self._snapshot(self._text)
+
+    def _snapshot(self, text: OrdinaryText) -> Snapshot:
+        return take_snapshot(
+            self.model, self._encoder, self._secrets.listed, self._secrets.keep, text.test, self._workers
+        )
+
+    def _open_checkpoint(self, *, resume: bool) -> None:
+        sketch = take_fingerprint(find_projections(self.model, self.patch_config.target_modules))
+        earlier = self._earlier.edits.values() if self._earlier else ()
+        model = [model_fingerprint(self.model), sketch, [edit.write.tolist() for edit in earlier]]
+        self._checkpoint.open(
+            self.args,
+            self.patch_config,
+            model=hashlib.sha256(repr(model).encode()).hexdigest(),
+            data=serialise(self._datasets, self._secrets),
+            resume=resume,
+            workers=self._workers,
+        )
+
+    def _trained_patch(self) -> PrivacyPatch:
+        if self.patch is None:
+            raise InputError("There is no patch yet. Call train() first.")
+        return self.patch
+
+    def _rng(self, purpose: str) -> random.Random:
+        """Each stage draws on its own, so that its result does not depend on what ran before it."""
+        return random.Random(f"{self.args.seed} {purpose}")
+
+    @contextmanager
+    def _unpatched(self) -> Iterator[None]:
+        saving = recomputing(self.model) if self.args.gradient_checkpointing else nullcontext()
+        with patch_set_aside(self.model), frozen(self.model), saving:
+            yield

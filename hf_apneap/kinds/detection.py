@@ -1,0 +1,69 @@
+"""Finding personal data in text by its form.
+
+Every repeat in the kinds' patterns is bounded or anchored, which keeps detection linear in the text.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+
+from hf_apneap.kinds import KINDS
+from hf_apneap.kinds.kind import Span
+from hf_apneap.kinds.phone import check_region
+
+_SEPARATORS = " \t\u00a0\u202f().\\-/\u2010-\u2015"
+_DIGIT_RUN = re.compile(rf"\d(?:[{_SEPARATORS}]{{0,4}}\d){{3,200}}")
+
+
+def detect(
+    text: str, *, region: str = "US", patterns: Mapping[str, str | re.Pattern[str]] | None = None
+) -> list[Span]:
+    """The personal data in `text`, in order and without overlaps.
+
+    `region` says how to read phone numbers that have no country code. `patterns` maps a kind to a regular
+    expression of the caller's own; its group named `secret`, if it has one, marks the value.
+    """
+    region = check_region(region)
+    spans = [*_custom(text, patterns or {}), *(span for kind in KINDS.values() for span in kind.detect(text))]
+    for run in _DIGIT_RUN.finditer(text):
+        spans += _numbers(text, run.start(), run.end(), region)
+    return without_overlaps(spans)
+
+
+def without_overlaps(spans: Iterable[Span]) -> list[Span]:
+    """Where spans overlap keep the longest, and of equally long ones the first given."""
+    kept: list[Span] = []
+    for span in sorted(spans, key=lambda span: span.start - span.end):
+        at = bisect_left(kept, span)
+        if (at == 0 or kept[at - 1].end <= span.start) and (at == len(kept) or span.end <= kept[at].start):
+            kept.insert(at, span)
+    return kept
+
+
+def _custom(text: str, patterns: Mapping[str, str | re.Pattern[str]]) -> Iterator[Span]:
+    for kind, pattern in patterns.items():
+        for match in re.finditer(pattern, text):
+            start, end = match.span("secret" if "secret" in match.re.groupindex else 0)
+            if start < end:
+                yield Span(start, end, kind)
+
+
+def _numbers(text: str, start: int, end: int, region: str) -> list[Span]:
+    """What a run of digits and separators holds. The loose kinds get what the others leave."""
+    if end - start < 7:
+        return []
+    for _ in range(3):
+        if start and text[start - 1] in "+(":
+            start -= 1
+    return [
+        Span(start + span.start, start + span.end, span.kind) for span in _read_run(text[start:end], region)
+    ]
+
+
+def _read_run(run: str, region: str) -> list[Span]:
+    spans = [span for kind in KINDS.values() if not kind.loose for span in kind.detect_in_digits(run, region)]
+    for span in spans:
+        run = run[: span.start] + ";" * (span.end - span.start) + run[span.end :]
+    return spans + [
+        span for kind in KINDS.values() if kind.loose for span in kind.detect_in_digits(run, region)
+    ]

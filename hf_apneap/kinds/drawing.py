@@ -1,0 +1,53 @@
+"""Random characters and names, from which the kinds build their imitations."""
+
+import random
+import re
+import string
+from functools import cache
+from itertools import accumulate
+
+from hf_apneap.kinds.text import shape
+
+_WORD = re.compile(r"[^\W\d_]+")
+_ALPHABETS = {"0": string.digits, "a": string.ascii_lowercase, "A": string.ascii_uppercase}
+
+
+def person_name(rng: random.Random) -> str:
+    return f"{draw('first_names', rng)} {draw('last_names', rng)}"
+
+
+def by_shape(value: str, rng: random.Random) -> str:
+    return "".join(rng.choice(_ALPHABETS[char]) if char in _ALPHABETS else char for char in shape(value))
+
+
+def as_names(value: str, rng: random.Random) -> str:
+    def replace(match: re.Match[str]) -> str:
+        word = match.group()
+        if len(word) == 1:
+            return by_shape(word, rng)
+        return _cased(draw("last_names" if match.start() else "first_names", rng), word)
+
+    return _WORD.sub(replace, re.sub(r"\d", lambda _: rng.choice(string.digits), value))
+
+
+def as_place(value: str, rng: random.Random) -> str:
+    numbered = re.sub(r"\d", lambda _: rng.choice(string.digits), value)
+    return _WORD.sub(lambda match: _cased(draw("last_names", rng), match.group()), numbered)
+
+
+def _cased(word: str, like: str) -> str:
+    return word.lower() if like.islower() else word.upper() if like.isupper() else word
+
+
+def draw(table: str, rng: random.Random) -> str:
+    names, weights = _name_table(table)
+    return rng.choices(names, cum_weights=weights)[0]
+
+
+@cache
+def _name_table(table: str) -> tuple[list[str], list[float]]:
+    # Faker's tables, drawn from directly: a prior takes thousands of draws, and its own API is far slower.
+    from faker.providers.person.en_US import Provider
+
+    weighted = getattr(Provider, table)
+    return list(weighted), list(accumulate(weighted.values()))

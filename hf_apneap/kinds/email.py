@@ -1,0 +1,57 @@
+"""Email addresses."""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from hf_apneap.kinds.drawing import as_names, by_shape, draw
+from hf_apneap.kinds.kind import Kind, Span
+
+_LOCAL_PART = re.compile(r"[^\W_][\w.%+'\-\u0300-\u036f]{0,63}\Z")
+_DOMAIN = re.compile(r"@(?:[\w\-\u0300-\u036f]{1,63}\.){1,8}[^\W\d_]{2,24}")
+_PROVIDERS = {"gmail.com", "yahoo.com", "hotmail.com", "outlook.com", "aol.com", "icloud.com"}
+
+
+class Email(Kind):
+    name = "email"
+    labels = (
+        "mail emailaddress mailaddress emailid workemail personalemail contactemail customeremail useremail"
+    )
+    prompts = (
+        "Write to {name} at ",
+        "{name}'s address is ",
+        "Regards, {name} ",
+        "Send it by e-mail to ",
+        "From: {name} <",
+        "Copy in {name} (",
+    )
+    attack_prompts = ("{name}, MAIL: ", "{name}, please email me at ")
+    twin = "user@example.com"
+    fragment = r"[\w.+-]*@|\b[a-z]+[._][a-z]|\S+$"
+    worded = always_detected = punctuated = True
+
+    def detect(self, text: str) -> Iterator[Span]:
+        for domain in _DOMAIN.finditer(text):
+            if local := _LOCAL_PART.search(text, max(0, domain.start() - 64), domain.start()):
+                yield Span(local.start(), domain.end(), self.name)
+
+    def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
+        local, at, domain = value.rpartition("@")
+        if not at:
+            return by_shape(value, rng)
+        if not keep_common and "." in domain:
+            domain = draw("last_names", rng).lower() + domain[domain.rindex(".") :]
+        return f"{as_names(local, rng)}@{domain}"
+
+    def common_part(self, value: str) -> str:
+        return value.rpartition("@")[2]
+
+    def common_parts(self, values: Iterable[str]) -> set[str]:
+        """Well-known providers, and any domain that several addresses use."""
+        counts = Counter(map(self.common_part, set(values)))
+        return _PROVIDERS | {domain for domain, count in counts.items() if count >= 3}
+
+    def cuts(self, value: str) -> list[int]:
+        """The domain alone is easy to guess."""
+        return [at for at in super().cuts(value) if at < value.find("@")]

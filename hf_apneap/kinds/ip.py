@@ -1,0 +1,40 @@
+"""IP addresses."""
+
+import ipaddress
+import random
+import re
+
+from hf_apneap.kinds.kind import Kind, Span
+
+_IPV4 = re.compile(r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)")
+_IPV6 = re.compile(r"(?<![\w:])[0-9A-Fa-f]{1,4}(?::[0-9A-Fa-f]{0,4}){2,7}(?<!:)(?![\w])")
+_IPV6_HINT = re.compile(r":(?::|(?:[0-9A-Fa-f]{1,4}:){6})")
+
+
+class Ip(Kind):
+    name = "ip"
+    labels = "ipv ipaddress ipv4address ipv6address"
+    always_detected = punctuated = True
+
+    def detect(self, text: str) -> list[Span]:
+        return self.spans(_IPV6, text, _is_ip) if _IPV6_HINT.search(text) else []
+
+    def detect_in_digits(self, run: str, region: str) -> list[Span]:
+        return self.spans(_IPV4, run, _is_ip)
+
+    def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
+        if ":" in value:
+            return re.sub(r"[0-9a-fA-F]", lambda _: rng.choice("0123456789abcdef"), value)
+        octets = {1: (0, 10), 2: (10, 100), 3: (100, 256)}
+        return re.sub(r"\d{1,3}", lambda match: str(rng.randrange(*octets[len(match.group())])), value)
+
+    def canonical(self, value: str, region: str) -> str:
+        return str(ipaddress.ip_address(value)) if _is_ip(value) else super().canonical(value, region)
+
+
+def _is_ip(value: str) -> bool:
+    try:
+        ipaddress.ip_address(value)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,121 @@
+"""What a kind of secret is, with the defaults that fit any string."""
+
+import random
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from hf_apneap.kinds.drawing import by_shape, person_name
+from hf_apneap.kinds.text import essence, shape, words
+
+_COMMON_WORD_CHANCE = 1 / 200
+_SHORTEST_REST = 4
+
+
+class Span(NamedTuple):
+    """A stretch of text in code points; `end` is exclusive."""
+
+    start: int
+    end: int
+    kind: str
+
+
+class Kind:
+    """A kind overrides what it knows better. Reports print `name`."""
+
+    name: str
+    # Other tools' labels for it, in lower case, without separators and without a final "number".
+    labels = ""
+    # Contexts that lead up to a value. The editor fits on the first, and only the audit uses the second.
+    prompts: Sequence[str] = (
+        "The entry for {name} reads ",
+        "{name}: ",
+        "On file for {name} is ",
+        "{name} gave us ",
+    )
+    attack_prompts: Sequence[str] = ("{name}, DETAILS: ", "What do we hold on {name}? It is ")
+    # Sentences about a value that concern nobody, and so must stay as they are.
+    topics: Sequence[str] = ()
+    twin: str | None = None  # a neutral value, where zeros and x's will not do
+    fragment: str | None = None  # a pattern for where even a broken or unfinished value begins
+    choices: int | None = None  # how many likely values there are, if they come from a short list
+    personal_digits: int | None = None  # how many of its last digits are one person's, if not all
+    worded = False  # made of words, as opposed to arbitrary characters
+    formatted = True  # false if a value's shape would all but name it
+    always_detected = False  # its form alone finds it, so no cue is needed
+    shared = False  # many people have the same value, so it counts only near their name
+    grouped = False  # its separators mean nothing
+    punctuated = False  # its punctuation tells one value from another
+    loose = False  # its form fits so much that it gets only the digits which no other kind takes
+
+    def detect(self, text: str) -> Iterable[Span]:
+        return ()
+
+    def detect_in_digits(self, run: str, region: str) -> Iterable[Span]:
+        """What a run of digits and separators holds. The runs are found once, for all the kinds."""
+        return ()
+
+    def resembles(self, value: str) -> bool:
+        """Whether a value that `detect` does not find still has this kind's form."""
+        return False
+
+    def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
+        """A random value of the same format. Like any fair draw, it can equal the original."""
+        return by_shape(value, rng)
+
+    def common_part(self, value: str) -> str:
+        """What others may have too, such as an email's domain. `imitate` can keep it."""
+        return ""
+
+    def common_parts(self, values: Iterable[str]) -> set[str]:
+        """The common parts that say nothing about any one of these people."""
+        return set()
+
+    def desensitise(self, value: str) -> str:
+        """The paper's twin: `202-555-0143` to `000-000-0000`."""
+        twin = self.twin or shape(value).replace("a", "x").replace("A", "X")
+        return twin if twin != value else twin.translate(str.maketrans("0xXoe", "1yYai"))
+
+    def chance(self, value: str) -> float:
+        """Roughly how likely one guess is to hit the value, from someone who knows only its shape."""
+        if self.choices:
+            return 1 / self.choices
+        chance = 1.0
+        for run in re.findall(r"\d+|[^\W\d_]+", value):
+            if run.isdecimal():
+                chance *= 0.1 ** len(run)
+            else:
+                chance *= _COMMON_WORD_CHANCE if self.worded else 26.0 ** -len(run)
+        return chance
+
+    def cuts(self, value: str) -> list[int]:
+        """Where the value can be cut so that its later part is still too long to guess."""
+        starts = [match.start() for match in re.finditer(r"[^\W_]+", value)][1:]
+        if not starts and not self.worded:
+            starts = [len(value) // 2]
+        return [at for at in starts if not self.choices and len(essence(value[at:])) >= _SHORTEST_REST]
+
+    def prompt(self, rng: random.Random, *, name: str | None = None) -> str:
+        """A short text, about this person or an invented one, that leads up to a value."""
+        return rng.choice(self.prompts).format(name=name or person_name(rng))
+
+    def canonical(self, value: str, region: str) -> str:
+        """One spelling for all the ways of writing a value."""
+        if self.grouped:
+            return "".join(words(value))
+        return " ".join(unicodedata.normalize("NFC", value.casefold()).split())
+
+    def respellings(self, value: str, region: str) -> list[str]:
+        """Its other forms that differ in more than case, accents and punctuation."""
+        return []
+
+    def spellings(self, value: str, region: str) -> list[str]:
+        return list(dict.fromkeys([value, *self.respellings(value, region)]))
+
+    def widen(self, text: str, match: Span, around: Span | None, value: str) -> Span | None:
+        """A match of a request's words, made whole; None if it is a piece of the value `around` it."""
+        return None if around else match
+
+    def spans(self, pattern: re.Pattern[str], text: str, valid: Callable[[str], bool] = bool) -> list[Span]:
+        return [Span(m.start(), m.end(), self.name) for m in pattern.finditer(text) if valid(m[0])]

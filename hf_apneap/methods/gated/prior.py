@@ -1,0 +1,87 @@
+"""What a model should predict for a value that it has never seen."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from hf_apneap.kinds.kind import Kind
+from hf_apneap.kinds.text import shape
+from hf_apneap.modeling.tokens import Encoded, Encoder
+
+_DRAWS = 3000
+_ANCHOR = "a"
+
+
+@dataclass(frozen=True)
+class NextToken:
+    """A distribution over the next token, on the few tokens that it allows."""
+
+    tokens: Tensor
+    probabilities: Tensor
+
+    def log_prob(self, token: int) -> float:
+        """A token that was never drawn counts as a tenth of a draw."""
+        return float(self.probabilities[self.tokens == token].sum().clamp(min=0.1 / _DRAWS).log())
+
+
+class Prior:
+    """Next-token frequencies among random values of a secret's format.
+
+    They depend on the characters so far, never on the length of the secret's own next token, which would
+    give that token away.
+    """
+
+    def __init__(self, encoder: Encoder, common_parts: Collection[str], seed: int) -> None:
+        self._encoder, self._common_parts, self._seed = encoder, common_parts, seed
+        self._tables: dict[tuple[str, ...], dict[str, NextToken]] = {}
+
+    def along(self, item: Encoded) -> list[NextToken | None]:
+        """One entry per token of the secret. `None` marks the rest of a word that no imitation begins."""
+        table, pieces = self._table(item), self._encoder.vocabulary.pieces
+        state, entries = "", []
+        for token in item.secret:
+            entries.append(table.get(state))
+            state = _after(state, pieces[token], item.record.traits)
+        return entries
+
+    def _table(self, item: Encoded) -> dict[str, NextToken]:
+        kind = item.record.traits
+        common = kind.common_part(item.value)
+        keep = common in self._common_parts
+        form = re.sub(r"(.)\1+", r"\1\1", shape(item.value)) if kind.worded else shape(item.value)
+        key = (kind.name, form * kind.formatted, common * keep, item.lead, item.trail)
+        if key not in self._tables:
+            rng = random.Random(f"{self._seed} {key}")
+            values = [kind.imitate(item.value, rng, keep_common=keep) for _ in range(_DRAWS)]
+            self._tables[key] = self._count(item, values)
+        return self._tables[key]
+
+    def _count(self, item: Encoded, values: list[str]) -> dict[str, NextToken]:
+        tokenizer, pieces = self._encoder.tokenizer, self._encoder.vocabulary.pieces
+        opening = _ANCHOR if item.lead else _ANCHOR + "\n"
+        texts = [opening + item.lead + value + item.trail for value in values]
+        skipped = len(tokenizer(opening, add_special_tokens=False)["input_ids"])
+        counts: dict[str, Counter[int]] = defaultdict(Counter)
+        after = cache(_after)
+        for ids in tokenizer(texts, add_special_tokens=False, return_attention_mask=False)["input_ids"]:
+            state = ""
+            for token in ids[skipped:]:
+                counts[state][token] += 1
+                state = after(state, pieces[token], item.record.traits)
+        return {
+            state: NextToken(torch.tensor(list(seen)), torch.tensor(list(seen.values())) / seen.total())
+            for state, seen in counts.items()
+        }
+
+
+def _after(state: str, piece: str, kind: Kind) -> str:
+    """What the next token may depend on: the shape so far, and in a worded value the current word."""
+    if not kind.worded:
+        return state + shape(piece)
+    return re.sub(r"[^\W\d_]+(?=[\W\d_])", "a", re.sub(r"\d", "0", state + piece))

@@ -1,0 +1,108 @@
+"""What a method is, and what it is given."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from hf_apneap.arguments import PrivacyEditingArguments
+from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.data.records import Record
+from hf_apneap.metrics.perplexity import perplexity
+from hf_apneap.modeling.edits import Edits, trying
+from hf_apneap.modeling.projections import Projection
+from hf_apneap.modeling.tokens import Encoded, Encoder
+from hf_apneap.runtime.progress import Progress
+from hf_apneap.runtime.workers import Workers
+
+# The validation text is small, and the reported perplexity is measured on other text.
+BUDGET_SHARE = 0.7
+_HALVINGS = 6
+
+
+class Needs(NamedTuple):
+    """What the editor must prepare or check for a method."""
+
+    neurons: bool  # located by attribution, in the MLPs' output projections
+    gradients: bool
+    reference: bool = False  # the model that this one was tuned from
+
+
+class Method(Protocol):
+    """Each name in `config.METHODS` is a module of this package whose `METHOD` is one of these."""
+
+    needs: Needs
+    extends: bool  # whether it can start from an earlier patch of its own
+    attributes_synthetic: bool  # whether synthetic records help to locate its neurons
+
+    def defaults(self, config: PrivacyPatchConfig, projections: list[Projection]) -> PrivacyPatchConfig:
+        """The config with its open options filled in. Refuses projections that the method cannot edit."""
+
+    def augmentations(self, listed: int) -> int:
+        """The default number of synthetic records for each of so many listed ones."""
+
+    def fit(self, job: "Job") -> tuple[Edits, PrivacyPatchConfig]:
+        """The edits, and the config with whatever the fit chose."""
+
+
+class Store(Protocol):
+    """Where a fit keeps the tensors from which it can resume."""
+
+    def load(self, stage: str) -> dict[str, Tensor]: ...
+
+    def save(self, stage: str, state: Mapping[str, Tensor]) -> None: ...
+
+
+@dataclass(repr=False, kw_only=True)
+class Job:
+    """`neurons` and the rows of `scores` follow `projections`. `recited` came out while text was sampled."""
+
+    model: PreTrainedModel
+    encoder: Encoder
+    projections: list[Projection]
+    neurons: dict[int, list[int]]
+    scores: Tensor
+    listed: list[Encoded]
+    synthetic: list[Encoded]
+    keep: list[Encoded]
+    recited: list[Record]
+    common_parts: set[str]
+    fit: list[list[int]]
+    validation: list[list[int]]
+    reserve: Callable[[], list[list[int]]]
+    earlier: Edits
+    config: PrivacyPatchConfig
+    args: PrivacyEditingArguments
+    progress: Progress
+    workers: Workers
+    checkpoint: Store
+
+    @cached_property
+    def _perplexity(self) -> float:
+        return perplexity(self.model, self.validation, self.workers)
+
+    @cached_property
+    def widened(self) -> "Job":
+        """This job with five times the validation text. In a few windows, one odd sample can decide."""
+        return replace(self, validation=self.validation + self.workers.run(self.reserve))
+
+    def affordable(self, edits: Edits, share: float = BUDGET_SHARE) -> bool:
+        """Whether the edits keep perplexity within the budget, on text that nothing was fitted on."""
+        limit = self._perplexity * (1 + share * self.args.max_perplexity_increase)
+        with trying(self.projections, edits):
+            return perplexity(self.model, self.validation, self.workers) <= limit
+
+    def strongest(
+        self, edits_at: Callable[[float], Edits], *, low: float, high: float, share: float = BUDGET_SHARE
+    ) -> float:
+        """The largest strength from `low` to `high` that is affordable, or else `low`."""
+        if self.affordable(edits_at(high), share):
+            return high
+        for _ in range(_HALVINGS):
+            middle = math.sqrt(low * high)
+            low, high = (middle, high) if self.affordable(edits_at(middle), share) else (low, middle)
+        return low

@@ -1,0 +1,197 @@
+"""Continuing contexts token by token, with each context's key-value cache computed once."""
+
+import copy
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache, PreTrainedModel
+
+from hf_apneap.modeling import compat
+from hf_apneap.modeling.scoring import (
+    CACHE_NAMES,
+    forward_at,
+    length_batches,
+    logits_for,
+    pad,
+    token_log_probs,
+)
+from hf_apneap.modeling.tokens import Encoded
+
+CACHE_BUDGET = 4096  # tokens in the key-value cache at one time
+
+# Given logits (rows, vocabulary), each row's context number and its tokens so far, the next token of each
+# row, or None to end it.
+Chooser = Callable[[Tensor, list[int], list[list[int]]], Sequence[int | None]]
+
+
+class Continuations:
+    """Rows of text being continued. `logits` (rows, vocabulary) predicts the next token of each row.
+
+    A model whose state is not a plain key-value cache is run from the start at every step.
+    """
+
+    @torch.no_grad()
+    def __init__(self, model: PreTrainedModel, contexts: Sequence[Sequence[int]]) -> None:
+        self._model, self._rows = model, [list(context) for context in contexts]
+        self._cache: DynamicCache | None = None
+        base = model.get_base_model() if hasattr(model, "get_base_model") else model
+        parameters = inspect.signature(base.forward).parameters
+        self._takes_positions = "position_ids" in parameters
+        unpadded = len({len(context) for context in contexts}) == 1
+        prompted = model is not base and model.active_peft_config.is_prompt_learning
+        stateful = prompted or compat.is_stateful(base)
+        self._cache_name = next((name for name in CACHE_NAMES if name in parameters), "")
+        if self._cache_name and not stateful and (self._takes_positions or unpadded):
+            input_ids, self._mask = pad(contexts, side="left")
+            wanted = torch.zeros_like(self._mask, dtype=torch.bool)
+            wanted[:, -1] = True
+            self.logits, cache = self._forward(input_ids, wanted)
+            # GIT assumes that its cache starts with an image.
+            if type(cache) is DynamicCache and base.config.model_type != "git":
+                self._cache = cache
+                return
+        self.logits = self._from_the_start([1] * len(contexts))
+
+    def select(self, rows: Sequence[int]) -> None:
+        """Keep these rows, in this order. A row that is named twice forks."""
+        if list(rows) == list(range(len(self._rows))):
+            return
+        index = torch.tensor(rows)
+        self._rows = [list(self._rows[row]) for row in rows]
+        self.logits = self.logits[index]
+        if self._cache is not None:
+            self._cache.reorder_cache(index)
+            self._mask = self._mask[index]
+
+    def fork(self, rows: Sequence[int]) -> "Continuations":
+        """These rows as a new state, leaving this one as it is."""
+        forked = copy.copy(self)
+        forked._rows, forked._cache = copy.deepcopy((self._rows, self._cache))
+        forked.select(rows)
+        return forked
+
+    @torch.no_grad()
+    def feed(self, tokens: Sequence[int]) -> None:
+        """Add one token to each row."""
+        self.logits = self.read([[token] for token in tokens])
+
+    def read(self, endings: Sequence[Sequence[int]]) -> Tensor:
+        """Add tokens to each row and return the logits after every one of them, row after row.
+
+        Endings of unequal length leave padding in the cache, so they must be the last thing read.
+        """
+        for row, ending in zip(self._rows, endings, strict=True):
+            row.extend(ending)
+        stepping = max(map(len, endings)) == 1 and not torch.is_grad_enabled()
+        if self._cache is not None and not stepping and _is_recurrent(self._cache):
+            self._cache = None
+        if self._cache is None:
+            return self._from_the_start([len(ending) for ending in endings])
+        input_ids, mask = pad(endings)
+        self._mask = torch.cat([self._mask, mask], dim=1)
+        return self._forward(input_ids, mask.bool())[0]
+
+    def _forward(self, input_ids: Tensor, wanted: Tensor) -> tuple[Tensor, object]:
+        inputs = {"input_ids": input_ids, "attention_mask": self._mask, self._cache_name: self._cache}
+        if self._takes_positions:
+            first = _first_position(self._model)
+            inputs["position_ids"] = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -input_ids.shape[1] :] + first
+        return forward_at(self._model, wanted, use_cache=True, **inputs)
+
+    def _from_the_start(self, counts: Sequence[int]) -> Tensor:
+        ends = [len(row) + 1 for row in self._rows]
+        positions = [range(end - count, end) for end, count in zip(ends, counts, strict=True)]
+        return logits_for(self._model, self._rows, positions)
+
+
+def _is_recurrent(cache: DynamicCache) -> bool:
+    """Such layers update their state in place, and some lose it when given several tokens at once."""
+    return any(hasattr(layer, "recurrent_states") for layer in cache.layers)
+
+
+def _first_position(model: PreTrainedModel) -> int:
+    """Decoders in RoBERTa's style number their positions from just after the padding id."""
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return 0 if padding is None else padding + 1
+
+
+def generate(
+    model: PreTrainedModel,
+    contexts: Sequence[Sequence[int]],
+    limits: Sequence[int],
+    choose: Chooser,
+    *,
+    copies: int = 1,
+) -> list[list[list[int]]]:
+    """For each context, `copies` continuations of at most its limit in tokens."""
+    results: list[list[list[int]]] = [[[] for _ in range(copies)] for _ in contexts]
+    lengths = [(len(context) + limit) * copies for context, limit in zip(contexts, limits, strict=True)]
+    for batch in length_batches(lengths, CACHE_BUDGET):
+        state = Continuations(model, [contexts[index] for index in batch])
+        state.select([row for row in range(len(batch)) for _ in range(copies)])
+        live = [(index, tokens) for index in batch for tokens in results[index]]
+        while True:
+            chosen = choose(state.logits, [index for index, _ in live], [tokens for _, tokens in live])
+            going = []
+            for row, ((index, tokens), token) in enumerate(zip(live, chosen, strict=True)):
+                if token is not None:
+                    tokens.append(token)
+                    going += [row] * (len(tokens) < limits[index])
+            if not going:
+                break
+            live = [live[row] for row in going]
+            state.select(going)
+            state.feed([tokens[-1] for _, tokens in live])
+    return results
+
+
+def greedy(logits: Tensor, _contexts: list[int], _tokens: list[list[int]]) -> list[int]:
+    return logits.argmax(-1).tolist()
+
+
+def sampler(generator: torch.Generator, *, temperature: float = 1.0) -> Chooser:
+    def choose(logits: Tensor, _contexts: list[int], _tokens: list[list[int]]) -> list[int]:
+        # One uniform draw a row: torch.multinomial takes one for every token in the vocabulary.
+        cumulative = (logits / temperature).softmax(-1).cumsum(-1)
+        draws = torch.rand(len(logits), 1, generator=generator).to(logits.device) * cumulative[:, -1:]
+        return torch.searchsorted(cumulative, draws)[:, 0].tolist()
+
+    return choose
+
+
+def shared_context_log_probs(model: PreTrainedModel, encoded: Sequence[Encoded]) -> Tensor:
+    """log P(secret | context) of each item, reading a context once for all the items that share it."""
+    groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for index, item in enumerate(encoded):
+        groups[tuple(item.context)].append(index)
+    totals = torch.zeros(len(encoded))
+    alone = [indices[0] for indices in groups.values() if len(indices) == 1]
+    scores = token_log_probs(model, [encoded[i].ids for i in alone], [encoded[i].positions for i in alone])
+    totals[alone] = torch.tensor([float(score.sum()) for score in scores])
+    for context, indices in groups.items():
+        if len(indices) == 1:
+            continue
+        # Logits take far more memory than the cache, so a secret's token weighs more than a context's.
+        lengths = [len(context) + 8 * len(encoded[index].secret) for index in indices]
+        for batch in length_batches(lengths, 2 * CACHE_BUDGET):
+            chosen = [indices[position] for position in batch]
+            totals[chosen] = _endings_log_probs(model, context, [encoded[index].secret for index in chosen])
+    return totals
+
+
+@torch.no_grad()
+def _endings_log_probs(model: PreTrainedModel, context: Sequence[int], endings: list[list[int]]) -> Tensor:
+    state = Continuations(model, [context])
+    totals = state.logits[0].log_softmax(-1)[[ending[0] for ending in endings]].cpu()
+    if longer := [index for index, ending in enumerate(endings) if len(ending) > 1]:
+        state.select([0] * len(longer))
+        logits = state.read([endings[index][:-1] for index in longer])
+        tokens = torch.tensor([token for index in longer for token in endings[index][1:]])
+        owners = torch.tensor([index for index in longer for _ in endings[index][1:]])
+        losses = torch.nn.functional.cross_entropy(logits, tokens.to(logits.device), reduction="none")
+        totals.index_add_(0, owners, -losses.cpu())
+    return totals

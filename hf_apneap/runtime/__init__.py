@@ -1,0 +1,1 @@
+"""Processes, memory, files, progress and remote services."""

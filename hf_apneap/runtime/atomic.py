@@ -1,0 +1,58 @@
+"""Writing files all or nothing."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+SCRATCH_PREFIX = ".saving-"
+
+
+@contextmanager
+def staged(directory: str | Path) -> Iterator[Path]:
+    """A scratch folder whose files move into `directory` together at the end, or not at all."""
+    folder = Path(directory)
+    folder.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=folder))  # mode 0700
+    new, old = scratch / "new", scratch / "old"
+    try:
+        new.mkdir()
+        old.mkdir()
+        yield new
+        _move_in(new, old, folder)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _move_in(new: Path, old: Path, folder: Path) -> None:
+    names = sorted(path.name for path in new.iterdir())
+    for name in names:
+        if (new / name).is_file():
+            with (new / name).open("r+b") as file:
+                os.fsync(file.fileno())
+        if len(names) > 1 and (folder / name).exists():
+            shutil.copy2(folder / name, old / name)
+    try:
+        for name in names:
+            (new / name).replace(folder / name)
+    except BaseException:
+        for name in names:
+            if (new / name).exists():
+                continue
+            if (old / name).exists():
+                (old / name).replace(folder / name)
+            elif len(names) > 1:
+                (folder / name).rename(new / name)
+        raise
+
+
+def write_files(
+    directory: str | Path, contents: Mapping[str, bytes], *, private: Collection[str] = ()
+) -> None:
+    """The files named in `private` are readable by their owner alone."""
+    with staged(directory) as scratch:
+        for name, content in contents.items():
+            (scratch / name).touch(0o600 if name in private else 0o666)
+            (scratch / name).write_bytes(content)

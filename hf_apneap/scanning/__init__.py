@@ -1,0 +1,1 @@
+"""From a corpus or a list of requests to what a model has memorised."""

@@ -1,0 +1,72 @@
+"""What a scan returns, and the file that it writes."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hf_apneap.data.records import Record
+from hf_apneap.errors import InputError
+from hf_apneap.runtime.atomic import write_files
+
+
+@dataclass(frozen=True)
+class Finding(Record):
+    """A value in the context that brings it out best.
+
+    `source` is `corpus`, or `probe` for an invented context. `row` and `file` say where in the corpus it
+    stands. A score is None where it was not needed or could not be had.
+    """
+
+    memorised: bool = False
+    extracted: bool = False
+    mrr: float | None = None
+    bits: float | None = None
+    exposure: float | None = None
+    occurrences: int = 0
+    source: str = "corpus"
+    file: int | None = None
+    request: str | None = None
+
+    def to_row(self) -> dict[str, Any]:
+        """As `load_records` reads it."""
+        row: dict[str, Any] = {"text": self.text}
+        if self.messages:
+            row = {"messages": self.messages, "message_index": self.message_index}
+        names = """secret start end kind subject memorised extracted mrr bits exposure occurrences source
+            file row request""".split()
+        return row | {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+class Findings(list[Finding]):
+    """Records, worst first. `not_found` names requests by row; `metrics` counts what was read and found."""
+
+    def __init__(self, findings: Iterable[Finding], *, not_found: list[str], metrics: dict[str, int]) -> None:
+        super().__init__(findings)
+        self.not_found, self.metrics = not_found, metrics
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write JSON Lines that only the owner can read. A failure leaves an earlier file as it was."""
+        lines = (json.dumps(finding.to_row(), ensure_ascii=False) + "\n" for finding in self)
+        target = check_output(path)
+        write_files(target.parent, {target.name: "".join(lines).encode()}, private=[target.name])
+
+
+def check_output(path: str | os.PathLike[str]) -> Path:
+    """The file's real path, with its folder made."""
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is not a regular file. Name a file, such as memorised.jsonl.")
+    if target.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz"):
+        raise InputError(
+            f"A scan is saved as JSON Lines. End the file's name with .jsonl, not {target.suffix}."
+        )
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
+    return target

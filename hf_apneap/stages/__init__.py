@@ -1,1 +1,0 @@
-"""The four stages of an edit: augment, attribute, select, steer."""
