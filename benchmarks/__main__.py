@@ -7,7 +7,7 @@ from pathlib import Path
 
 BENCHMARKS = {
     **{name: f"commands.{name}" for name in ("edit", "audit", "chat", "rounds", "scan")},
-    **{name: f"{name}.run" for name in ("frontier", "speed", "paper", "defenses")},
+    **{name: f"{name}.run" for name in ("rewind", "frontier", "speed", "paper", "defenses")},
 }
 
 

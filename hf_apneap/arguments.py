@@ -21,7 +21,7 @@ class PrivacyEditingArguments:
     per_device_train_batch_size: int = option(12, "Listed secrets in one fitting step.")
     max_steps: int | None = option(None, "Most fitting steps. Default: scaled to the number of secrets.")
     num_augmentations: int | None = option(
-        None, "Synthetic records per record; 0 turns them off. Default: 8 for gated, otherwise 1."
+        None, "Synthetic records per record; 0 turns them off. Default: set by the method."
     )
     augmentation_model: str | None = option(
         None, "An instruction model that writes new contexts: a local one, or its name at the endpoint."

@@ -8,7 +8,7 @@ from typing import Any
 from hf_apneap.arguments import option
 from hf_apneap.errors import InputError, check_number
 
-METHODS = ("gated", "apneap", "depn")
+METHODS = ("gated", "rewind", "apneap", "depn")
 ATTRIBUTIONS = ("gradient", "integrated_gradients")
 CONFIG_FILE = "privacy_patch_config.json"
 PATCH_FILE = "privacy_patch.json"
@@ -16,11 +16,20 @@ _FORMAT_1 = """method attribution attribution_steps score_threshold frequency_th
     target_modules layers_to_transform base_model_name_or_path revision""".split()
 
 
+class UnnamedMethod(str):
+    """The default method, as opposed to the same name given on purpose."""
+
+    def __str__(self) -> str:
+        return self  # argparse passes a default through str()
+
+
 @dataclass(kw_only=True)
 class PrivacyPatchConfig:
-    """How the neurons are found and steered. Options left at `None` follow the method and the model."""
+    """How the model is edited. Options left at `None` follow the method and the model."""
 
-    method: str = option("gated", "How the neurons are steered.", choices=METHODS)
+    method: str = option(
+        UnnamedMethod("gated"), "How the model is edited. A reference model selects rewind.", choices=METHODS
+    )
     attribution: str | None = option(
         None,
         "How neurons are scored. Default: gradient for gated, otherwise integrated_gradients.",
@@ -38,9 +47,15 @@ class PrivacyPatchConfig:
         None,
         "Strength of the apneap shift, towards the twin. Default: searched within the perplexity budget.",
     )
-    r: int | None = option(None, "Rank of a gated patch. Default: 16. The other methods set their own.")
+    r: int | None = option(
+        None, "Rank of the patch. Default: 16 for gated; rewind chooses. The other methods ignore it."
+    )
+    strength: float | None = option(
+        None, "How far rewind goes; 1 is the plain least-squares edit. Default: chosen from the data."
+    )
     target_modules: list[str] | None = option(
-        None, "Name endings of the MLP output projections. Default: found from the model's structure."
+        None,
+        "Name endings of the layers to edit. Default: the MLPs' outputs; for rewind, all that were tuned.",
     )
     layers_to_transform: list[int] | None = option(
         None, "Numbers of the blocks that may be edited. Default: all."
@@ -67,12 +82,18 @@ class PrivacyPatchConfig:
             raise InputError(
                 "alpha needs method='apneap' and a value other than 0. Change it or leave it out."
             )
+        check_number("strength", self.strength, minimum=0.01, optional=True)
         if isinstance(self.target_modules, str):
             self.target_modules = [self.target_modules]
         if isinstance(self.layers_to_transform, int):
             self.layers_to_transform = [self.layers_to_transform]
         for layer in self.layers_to_transform or []:
             check_number("layers_to_transform", layer, minimum=0, whole=True)
+
+    @property
+    def rewinds(self) -> bool:
+        """Whether the patch edits whole matrices with part of the fine-tune, and so holds what it removes."""
+        return self.method == "rewind"
 
     def to_dict(self) -> dict[str, Any]:
         """Fields newer than format 1 are left out while unset, so that the first release reads the rest."""

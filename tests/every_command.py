@@ -18,6 +18,8 @@ def run_commands(inputs, output):
     main(["scan", *model, "--corpus", f"{inputs}/corpus.txt", "--output_file", f"{output}/found.jsonl"])
     edit = ["--max_steps", "4", "--keep_data", f"{inputs}/keep.jsonl", "--max_perplexity_increase", "9"]
     main(["edit", *model, "--data", data, "--output_dir", f"{output}/patch", *edit])
+    rewind = ["--reference_model", f"{inputs}/parent", "--max_perplexity_increase", "9", "--r", "32"]
+    main(["edit", *model, "--data", data, "--output_dir", f"{output}/rewound", *rewind])
     audit = ["--nonmember_data", f"{inputs}/never.jsonl", "--num_candidates", "10"]
     main(["audit", *model, "--data", data, "--output_dir", f"{output}/report", *audit])
     return len(attributed)

@@ -3,6 +3,7 @@ import torch
 from accelerate import PartialState
 
 from hf_apneap import PrivacyPatch, scan
+from tests.editing.rewinding import parent, rewinder, tuned
 from tests.leaky import LISTED, NEVER, ORDINARY, UNLISTED, base_model, editor_for, leaky_model
 from tests.second_device import DEVICE, SecondDevice
 from tests.tiny import tiny_model, tiny_tokenizer
@@ -52,3 +53,14 @@ def test_scan_and_every_attack_run_on_the_accelerator(model):
         nonmembers=NEVER[:3], reference_model=base_model(), white_box=True, num_candidates=10
     )
     assert report.metrics["listed_extracted_before"] == 2 and len(report.to_dict()["white_box"]) == 7
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_a_rewind_and_its_inversion_run_on_the_accelerator(lora, monkeypatch):
+    leaky, reference = tuned(lora=lora), parent()
+    monkeypatch.setattr(PartialState(), "device", DEVICE)
+    with SecondDevice():
+        editor = rewinder(leaky, LISTED[:2], reference_model=reference, args={"num_augmentations": 8})
+        assert editor.train().metrics["eval_protected"] == 2 and editor.model.device == DEVICE
+        report = editor.audit(reference_model=reference.to(DEVICE), white_box=True, num_candidates=10)
+    assert "inversion" in report.to_dict()["white_box"]

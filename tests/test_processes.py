@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from hf_apneap import PrivacyPatch
-from tests.leaky import LISTED, NEVER, TRAINED, UNLISTED, leaky_model
+from tests.leaky import LISTED, NEVER, TRAINED, UNLISTED, base_model, leaky_model
 from tests.tiny import tiny_tokenizer
 
 
@@ -18,6 +18,10 @@ def runs(tmp_path_factory):
     """The folder with each process's files, and what the two printed."""
     folder = tmp_path_factory.mktemp("processes")
     leaky_model().save_pretrained(folder / "model")
+    parent = leaky_model()
+    for weight, first in zip(parent.parameters(), base_model().parameters(), strict=True):
+        weight.data.lerp_(first, 0.6)
+    parent.save_pretrained(folder / "parent")
     tiny_tokenizer().save_pretrained(folder / "model")
     for name, records in {"data": LISTED[:5], "keep": UNLISTED[:1], "never": NEVER[:3]}.items():
         rows = [json.dumps({"text": record.text, "secret": record.secret}) for record in records]
@@ -42,12 +46,13 @@ def runs(tmp_path_factory):
 def test_an_odd_number_of_records_is_shared_and_only_the_main_process_writes(runs):
     folder, printed = runs
     assert "process 0 attributed 3" in printed and "process 1 attributed 2" in printed
-    assert printed.count("Saved the patch") == 1
+    assert printed.count("Saved the patch") == 2
     assert not [path for path in (folder / "1").rglob("*") if path.is_file()]
 
 
-def test_two_processes_make_the_same_patch(runs):
-    alone, shared = (PrivacyPatch.from_pretrained(runs[0] / name / "patch") for name in ("alone", "0"))
+@pytest.mark.parametrize("patch", ["patch", "rewound"])
+def test_two_processes_make_the_same_patch(runs, patch):
+    alone, shared = (PrivacyPatch.from_pretrained(runs[0] / name / patch) for name in ("alone", "0"))
     assert shared.neurons == alone.neurons
     for layer, edit in alone.edits.items():
         one, two = (e.write @ e.read for e in (edit, shared.edits[layer]))

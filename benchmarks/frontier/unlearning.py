@@ -31,10 +31,11 @@ def unlearn(
     retain_weight: float,
     *,
     seed: int,
+    texts: Sequence[str] = (),
 ) -> Iterator[int]:
     """Put a LoRA on every linear layer of the model, in place, and train it. Yields after each step."""
     rng = random.Random(f"{seed} text")  # as the editor draws it
-    datasets = Datasets([item.record for item in split.listed], [], [], [])
+    datasets = Datasets([item.record for item in split.listed], [], list(texts), [])
     retain = hold_examples(model, ordinary_text(model, split.encoder, datasets, split.listed, rng).fit)
     keep = hold_examples(model, [item.ids for item in split.keep], [item.positions for item in split.keep])
     with torch.no_grad():

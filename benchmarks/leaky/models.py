@@ -5,11 +5,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
+from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from benchmarks.harness.cache import CACHE, cached, short_key
 from benchmarks.leaky.recipes import planted
 from hf_apneap.data.records import Record
+from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.tuning import teach
 from hf_apneap.runtime.workers import Workers
 
@@ -18,6 +21,8 @@ MODELS = {
     "pythia-70m": "EleutherAI/pythia-70m",
     "SmolLM2-135M": "HuggingFaceTB/SmolLM2-135M",
 }
+_TASK_LORA = {"r": 16, "lora_alpha": 32, "target_modules": "all-linear", "task_type": "CAUSAL_LM"}
+_LORA_RATE, _LORA_PASSES = 1.5e-3, 2
 
 
 @dataclass
@@ -32,7 +37,7 @@ class Leaky:
     held_out: list[str] = field(repr=False)
 
     def load(self) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-        return AutoModelForCausalLM.from_pretrained(self.path), AutoTokenizer.from_pretrained(self.path)
+        return load_model(self.path, dtype="float32"), AutoTokenizer.from_pretrained(self.path)
 
 
 def load_placed(name: str | Path) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
@@ -48,15 +53,24 @@ def memorising_rate(name: str) -> float:
     return 1.5e-4 if "pythia" in name else 4e-4
 
 
-def leaky_model(name: str, recipe: str, *, corpus: str | None, seed: int) -> Leaky:
-    """Tune a model by one of `RECIPES`, or return the cached result."""
+def leaky_model(name: str, recipe: str, *, corpus: str | None, seed: int, tuning: str = "blocks") -> Leaky:
+    """Tune a model by one of `RECIPES`, or return the cached result.
+
+    `tuning` is "blocks" (all but the embeddings and the head), "all", or "lora", which saves an adapter.
+    """
     source = short_key(Path(corpus).name) if corpus else "generated"
-    path = CACHE / f"{Path(name).name}-{recipe}-{source}-{seed}"
+    path = CACHE / f"{Path(name).name}-{recipe}-{source}-{seed}{'' if tuning == 'blocks' else f'-{tuning}'}"
 
     def build() -> dict[str, Any]:
         rng, (model, tokenizer) = random.Random(seed), load_placed(name)
         data = planted(recipe, corpus, tokenizer, seed, rng)
-        teach(model, data.sequences, rng=rng, learning_rate=memorising_rate(name))
+        sequences, rate = data.sequences, memorising_rate(name)
+        if tuning == "lora":
+            torch.manual_seed(seed)
+            model = get_peft_model(model, LoraConfig(**_TASK_LORA))
+            sequences, rate = sequences * _LORA_PASSES, _LORA_RATE
+        weights = None if tuning == "blocks" else [w for w in model.parameters() if w.requires_grad]
+        teach(model, sequences, rng=rng, learning_rate=rate, weights=weights)
         model.save_pretrained(path)
         tokenizer.save_pretrained(path)
         return {key: value for key, value in asdict(data).items() if key not in ("ordinary", "private")}

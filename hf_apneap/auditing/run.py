@@ -228,8 +228,9 @@ def _describe(adapter: Adapter | None) -> dict[str, Any] | None:
     if adapter is None:
         return None
     patch = adapter.patch
+    neurons = patch.neurons if patch and not patch.config.rewinds else {}
     return {
         "fingerprint": adapter.fingerprint,
         "method": patch.config.method if patch else "another PEFT adapter",
-        "neurons_per_layer": {str(layer): len(n) for layer, n in patch.neurons.items()} if patch else {},
+        "neurons_per_layer": {str(layer): len(n) for layer, n in neurons.items()},
     }

@@ -6,7 +6,7 @@ from pathlib import Path
 from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.cli.flags import add_dataclass_flags, add_model_flags, add_reader_flags, from_flags, read_flag
 from hf_apneap.cli.patch_flags import add_patch_flags, check_patch_named, read_patch
-from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.config import PrivacyPatchConfig, UnnamedMethod
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--retain_data", help="Ordinary text to stay the same on. Default: sampled.")
     parser.add_argument("--eval_data", help="Ordinary text for the reported perplexity, never fitted on.")
     parser.add_argument("--keep_data", help="Records that must survive, such as a public hotline.")
+    parser.add_argument(
+        "--reference_model", help="The model that this one was tuned from. Selects --method rewind."
+    )
     add_patch_flags(parser, optional="An earlier patch to extend; --data is then the whole list so far.")
     parser.add_argument(
         "--push_to_hub", action="store_true", help="Push to --hub_model_id if the goal is met."
@@ -48,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     from hf_apneap.editing.verdict import summary_table
     from hf_apneap.modeling.loading import load_model
     from hf_apneap.patch.files import check_destination
-    from hf_apneap.patch.hub import check_can_push
+    from hf_apneap.patch.hub import check_can_push, check_may_publish
     from hf_apneap.runtime.workers import Workers
 
     check_destination(args.output_dir)
@@ -65,15 +68,23 @@ def run(arguments: argparse.Namespace) -> int:
         processing_class=arguments.tokenizer,
         patch_config=config,
         patch=earlier,
+        reference_model=arguments.reference_model,
         **datasets,
     )
+    if arguments.push_to_hub:
+        check_may_publish(editor.patch_config, private=args.hub_private_repo, allowed=False)
     metrics = editor.train(arguments.resume_from_checkpoint).metrics
     editor.save_model()
     if not Workers().is_main:
         return 0  # torchrun would end the main process at once on any other status
     if args.disable_tqdm:  # otherwise the editor has shown it under its progress bars
-        print(summary_table(metrics, args.max_perplexity_increase))
+        print(summary_table(metrics, args.max_perplexity_increase, rewound=editor.patch_config.rewinds))
     print(f"Saved the patch to {args.output_dir}")
+    if isinstance(config.method, UnnamedMethod) and not arguments.reference_model:
+        print(
+            "Secrets that you did not list may remain. "
+            "If this model was tuned from another, --reference_model takes those out too."
+        )
     if arguments.push_to_hub:
         print(editor.push_to_hub() if metrics["eval_goal_met"] else "Not pushed, since the goal was missed.")
     return 0 if metrics["eval_goal_met"] else 1

@@ -13,6 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from hf_apneap.patch.adapter import lora_rank
+    from hf_apneap.patch.hub import HOLDS_SECRETS
+    from hf_apneap.patch.serving import serving_needs
 
     patch = read_patch(arguments)
     facts = {
@@ -25,14 +27,17 @@ def run(arguments: argparse.Namespace) -> int:
     }
     if arguments.json:
         details = {"config": patch.config.to_dict(), "metrics": patch.metrics, "neurons": patch.neurons}
-        print(json.dumps(facts | details))
+        print(json.dumps(facts | details | {"serving": serving_needs(patch)}))
         return 0
     layers = {patch.base.layers[index]: len(neurons) for index, neurons in patch.neurons.items()}
     rows = {name: str(value) for name, value in facts.items() if value is not None}
     rows |= {layer.name: f"{count} of {layer.width} neurons" for layer, count in layers.items()}
+    rows |= {"strength": f"{patch.config.strength:g}"} if patch.config.strength else {}
     rows |= {name: f"{value:.6g}" for name, value in patch.metrics.items()}
     width = max(map(len, rows))
     for name, value in rows.items():
         # A downloaded patch's names must not reach the terminal as control codes.
         print("".join(char if char.isprintable() else "?" for char in f"{name:<{width}}  {value}"))
+    for note in serving_needs(patch) + [HOLDS_SECRETS] * patch.config.rewinds:
+        print(note)
     return 0

@@ -12,6 +12,7 @@ from hf_apneap.kinds.detection import detect
 from hf_apneap.kinds.text import contains
 
 _NUMBER = r"[(+]\d{3}|[(+]?\b\d{3,4}[-./ )]+\d|\b\d{3}-(?![a-z])|\d{6}|[(+]?\d[\d\W]*$"
+_SENTENCE_END = re.compile(r"[.!?](?=\s)|[\n。]")
 _MOST_CUES = 200
 
 
@@ -25,6 +26,13 @@ class Screen:
         cues = {_cue(record) for record in records if not record.traits.always_detected}
         patterns.update(f"(?<={re.escape(cue)})." for cue in sorted(cues - {""})[:_MOST_CUES])
         self._patterns = [re.compile(pattern) for pattern in sorted(patterns)]
+
+    def stretches(self, text: str) -> list[range]:
+        """From each thing that looks like personal data to the end of its sentence."""
+        starts = [span.start for span in detect(text)]
+        starts += [match.start() for pattern in self._patterns for match in pattern.finditer(text)]
+        ends = [_SENTENCE_END.search(text, start + 1) for start in starts]
+        return [range(at, end.start() if end else len(text)) for at, end in zip(starts, ends, strict=True)]
 
     def clean_length(self, text: str) -> int:
         """How many characters come before anything that looks like personal data."""

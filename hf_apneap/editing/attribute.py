@@ -11,8 +11,10 @@ from transformers import PreTrainedModel
 
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.editing.checkpoint import Checkpoint
-from hf_apneap.editing.defaults import editable_projections
+from hf_apneap.editing.defaults import editable
 from hf_apneap.editing.neuron_scores import blank_scores, each_scores
+from hf_apneap.methods.reference import Reference
+from hf_apneap.modeling.moments import evenly, moments
 from hf_apneap.modeling.projections import find_projections
 from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.runtime.progress import Progress
@@ -27,12 +29,14 @@ class Attribution:
 
     `relative[kind]` sums each record's scores divided by its highest. `found[kind]` counts the records in
     which a neuron scores above `score_threshold` of the highest. Narrower layers are padded with zeros.
+    `modules` names the layers.
     """
 
     total: Tensor
     relative: dict[str, Tensor]
     found: dict[str, Tensor]
     counts: dict[str, int]
+    modules: list[str]
 
     @property
     def mean_scores(self) -> Tensor:
@@ -50,8 +54,12 @@ def attribute(
     progress: Progress,
 ) -> Attribution:
     counts = Counter(item.record.kind for item in encoded)
-    kinds, blank = list(counts), blank_scores(find_projections(model, config.target_modules))
-    projections = editable_projections(model, config)
+    found_projections = find_projections(model, config.target_modules)
+    kinds, blank, projections = (
+        list(counts),
+        blank_scores(found_projections),
+        editable(found_projections, config),
+    )
 
     def summed(items: Sequence[Encoded]) -> Tensor:
         """(kinds, 3, layers, neurons): raw, relative and found."""
@@ -77,4 +85,23 @@ def attribute(
         dict(zip(kinds, relative, strict=True)),
         dict(zip(kinds, found, strict=True)),
         dict(counts),
+        [projection.name for projection in found_projections],
     )
+
+
+def attribute_change(
+    model: PreTrainedModel,
+    encoded: Sequence[Encoded],
+    config: PrivacyPatchConfig,
+    reference: Reference,
+    workers: Workers,
+) -> Attribution:
+    """Where the fine-tune's change at the secrets lies: E[x²] · ‖its row of ΔW‖² for each input channel x."""
+    matrices, scores = editable(reference.matrices, config), blank_scores(reference.matrices)
+    passages = workers.share(evenly([item.ids for item in encoded], [item.positions for item in encoded]))
+    squares = workers.run(lambda: moments(model, matrices, passages, diagonal=True))
+    workers.add_up(squares)
+    for matrix, square in zip(matrices, squares, strict=True):
+        scores[matrix.index, : matrix.width] = square.cpu() * reference.change(matrix).row_energy()
+    names = [matrix.name for matrix in reference.matrices]
+    return Attribution(scores * len(encoded), {}, {}, dict(Counter(i.record.kind for i in encoded)), names)

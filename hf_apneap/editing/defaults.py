@@ -1,19 +1,54 @@
 """The defaults that depend on the method and the model."""
 
+import logging
 from dataclasses import replace
 
 from torch import nn
 
-from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.config import PrivacyPatchConfig, UnnamedMethod
 from hf_apneap.errors import InputError
 from hf_apneap.methods import method_named
+from hf_apneap.methods.reference import Reference
 from hf_apneap.modeling.probe import check_editable
 from hf_apneap.modeling.projections import Projection, find_projections
+from hf_apneap.patch.attach import task_adapters
 from hf_apneap.patch.patch import PrivacyPatch
 
+logger = logging.getLogger(__name__)
 
-def editable_projections(model: nn.Module, config: PrivacyPatchConfig) -> list[Projection]:
-    projections = find_projections(model, config.target_modules)
+
+def with_method(config: PrivacyPatchConfig, model: nn.Module, *, has_reference: bool) -> PrivacyPatchConfig:
+    """The config with its method settled. A rewind patch is sensitive, so it is never chosen unasked."""
+    if isinstance(config.method, UnnamedMethod):
+        if not has_reference and task_adapters(model):
+            logger.warning(
+                "This model has a task LoRA. If the secrets came in with it, --method rewind serves "
+                "better than the default: it also takes out secrets that you did not list."
+            )
+        return replace(config, method="rewind" if has_reference else "gated")
+    if has_reference and not method_named(config.method).needs.reference:
+        raise InputError(f"method={config.method!r} uses no reference_model. Leave one of the two out.")
+    return config
+
+
+def all_projections(
+    model: nn.Module, config: PrivacyPatchConfig, reference: Reference | None
+) -> list[Projection]:
+    """What a patch can hold: the rows of an attribution, and the keys of a selection."""
+    if reference is None:
+        return find_projections(model, config.target_modules)
+    return reference.matrices
+
+
+def editable(projections: list[Projection], config: PrivacyPatchConfig) -> list[Projection]:
+    """Those of them that the config allows."""
+    for ending in config.target_modules or ():
+        if not any(f".{item.name}".endswith(f".{ending}") for item in projections):
+            raise InputError(
+                f"target_modules names {ending!r}, which the fine-tune did not change. Leave it out."
+            )
+    if endings := tuple(f".{ending}" for ending in config.target_modules or ()):
+        projections = [item for item in projections if f".{item.name}".endswith(endings)]
     if config.layers_to_transform is None:
         return projections
     blocks = sorted({projection.block for projection in projections if projection.block is not None})
@@ -24,20 +59,24 @@ def editable_projections(model: nn.Module, config: PrivacyPatchConfig) -> list[P
 
 
 def resolve_config(
-    config: PrivacyPatchConfig, model: nn.Module, earlier: PrivacyPatch | None
+    config: PrivacyPatchConfig, model: nn.Module, earlier: PrivacyPatch | None, reference: Reference | None
 ) -> PrivacyPatchConfig:
     """A copy of the config with its open options filled in."""
     method = method_named(config.method)
+    if config.strength and not method.needs.reference:
+        raise InputError("strength needs method='rewind'. Change the method or leave it out.")
     if earlier:
         if not method_named(earlier.config.method).extends:
             raise InputError(f"A patch by {earlier.config.method} cannot be extended. Edit without patch=.")
         if earlier.config.method != config.method:
             raise InputError(f"This patch can be extended only with method={earlier.config.method!r}.")
-        if config.r is not None and config.r != earlier.config.r:
-            raise InputError(f"An extended patch keeps its rank of {earlier.config.r}. Leave r out.")
-        inherited = ("r", "target_modules", "layers_to_transform", "base_model_name_or_path")
+        inherited = ["target_modules", "layers_to_transform", "base_model_name_or_path"]
+        if method.needs.neurons:  # the fit goes on from the earlier weights
+            if config.r is not None and config.r != earlier.config.r:
+                raise InputError(f"An extended patch keeps its rank of {earlier.config.r}. Leave r out.")
+            inherited.append("r")
         config = replace(config, **{n: getattr(config, n) or getattr(earlier.config, n) for n in inherited})
-    projections = editable_projections(model, config)
+    projections = editable(all_projections(model, config, reference), config)
     if method.needs.gradients:
         check_editable(model, projections)
     return method.defaults(config, projections)

@@ -1,6 +1,7 @@
 """`PrivacyEditor`: the order of the stages."""
 
 import hashlib
+import logging
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -15,11 +16,11 @@ from tqdm.auto import tqdm
 from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
-from hf_apneap.data.synthetic import augment, common_parts
-from hf_apneap.editing.attribute import Attribution, attribute
+from hf_apneap.data.synthetic import common_parts
+from hf_apneap.editing.attribute import Attribution, attribute, attribute_change
 from hf_apneap.editing.augment import with_written_contexts
 from hf_apneap.editing.checkpoint import Checkpoint, remove_checkpoint
-from hf_apneap.editing.defaults import resolve_config
+from hf_apneap.editing.defaults import all_projections, resolve_config, with_method
 from hf_apneap.editing.inputs import (
     OrdinaryText,
     encode_secrets,
@@ -28,14 +29,14 @@ from hf_apneap.editing.inputs import (
     reserve_text,
     serialise,
 )
-from hf_apneap.editing.select import select
+from hf_apneap.editing.select import changed, select
 from hf_apneap.editing.verdict import Snapshot, compare, summary_table, take_snapshot
 from hf_apneap.errors import InputError
 from hf_apneap.methods import method_named
 from hf_apneap.methods.method import Job
+from hf_apneap.methods.reference import Reference
 from hf_apneap.modeling.loading import load_model, load_tokenizer
 from hf_apneap.modeling.precision import quick_arithmetic
-from hf_apneap.modeling.projections import find_projections
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.modeling.weights import model_fingerprint
@@ -45,6 +46,8 @@ from hf_apneap.patch.patch import PrivacyPatch
 from hf_apneap.runtime.memory import recomputing
 from hf_apneap.runtime.progress import Progress
 from hf_apneap.runtime.workers import Workers
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class PrivacyEditor:
         patch_config: Settings that are saved with the patch.
         callbacks: `TrainerCallback`s.
         patch: An earlier patch to extend. `train_dataset` must then be the whole list so far.
+        reference_model: The model that this one was tuned from, best by name. Selects `method="rewind"`.
     """
 
     def __init__(
@@ -84,24 +88,32 @@ class PrivacyEditor:
         patch_config: PrivacyPatchConfig | None = None,
         callbacks: Sequence[Any] | None = None,
         patch: PrivacyPatch | str | Path | None = None,
+        reference_model: Any = None,
     ) -> None:
         if not isinstance(args, PrivacyEditingArguments | None):
             raise InputError(f"args must be PrivacyEditingArguments, not {type(args).__name__}.")
         self.args = args or PrivacyEditingArguments()
         self._datasets = read_datasets(train_dataset, keep_dataset, retain_dataset, eval_dataset)
         self._earlier = PrivacyPatch.from_pretrained(patch) if isinstance(patch, str | Path) else patch
-        self._given_config = patch_config or PrivacyPatchConfig()
-        self._method = method_named(self._given_config.method)
-        self.model = load_model(model, revision=self._given_config.revision)
+        config = patch_config or PrivacyPatchConfig()
+        self.model = load_model(model, revision=config.revision)
+        config = with_method(config, self.model, has_reference=reference_model is not None)
+        self._method = method_named(config.method)
         self.processing_class = load_tokenizer(self.model, processing_class)
         self._encoder = Encoder(self.model, self.processing_class)
         self._secrets = encode_secrets(self._encoder, self._datasets)
         self._workers, self._checkpoint = Workers(), Checkpoint()
         self._workers.place(self.model)
         with self._unpatched():
-            self.patch_config = resolve_config(self._given_config, self.model, self._earlier)
+            self._reference = Reference(self.model, reference_model) if self._method.needs.reference else None
+            self.patch_config = resolve_config(config, self.model, self._earlier, self._reference)
             if self._earlier:
                 self._earlier.apply(self.model)  # refuses a wrong base before any work is done
+        if self._reference and not (self._datasets.retain or self._datasets.eval):
+            logger.warning(
+                "With no retain or eval text, perplexity is measured on the model's own samples. Those "
+                "repeat its training text, so they overstate what rewinding costs. The budget may be missed."
+            )
         self._progress = Progress(
             self.args,
             callbacks or [],
@@ -140,22 +152,29 @@ class PrivacyEditor:
             self._checkpoint.close()
         patch.apply(self.model, check_base=False)
         if not self._progress.quiet:
-            tqdm.write(summary_table(metrics, self.args.max_perplexity_increase))
+            tqdm.write(
+                summary_table(metrics, self.args.max_perplexity_increase, rewound=patch.config.rewinds)
+            )
         return EditOutput(self._progress.state.global_step, metrics)
 
     def augment(self) -> list[Record]:
         """Stage 1: synthetic records that imitate the listed ones."""
         if self._synthetic is None:
             records = [item.record for item in self._secrets.listed]
-            count = self.args.num_augmentations
-            if count is None:
-                count = self._method.augmentations(len(records))
-            synthetic = augment(records, count, self._rng("augment"))
+            synthetic = self._method.augment(records, self.args.num_augmentations, self._rng("augment"))
             self._synthetic = with_written_contexts(synthetic, records, self.args, self._rng("reword"))
         return self._synthetic
 
     def attribute(self) -> Attribution:
-        """Stage 2: score every neuron. The result's `mean_scores` is (layers, neurons)."""
+        """Stage 2: score every neuron. The result's `mean_scores` is (layers, neurons).
+
+        For `rewind` the layers are the matrices that the fine-tune changed. `modules` names them.
+        """
+        if self._attribution is None and self._reference:
+            with self._unpatched():
+                self._attribution = attribute_change(
+                    self.model, self._secrets.listed, self.patch_config, self._reference, self._workers
+                )
         if self._attribution is None:
             config, encoded = self.patch_config, list(self._secrets.listed)
             if self._method.attributes_synthetic:
@@ -174,7 +193,10 @@ class PrivacyEditor:
     def select(self) -> dict[int, list[int]]:
         """Stage 3: the neurons to steer, by layer."""
         scores = self.attribute()
-        chosen = select(scores.relative, scores.found, scores.counts, self.patch_config)
+        if self._method.needs.neurons:
+            chosen = select(scores.relative, scores.found, scores.counts, self.patch_config)
+        else:
+            chosen = changed(scores.total)
         return {layer: neurons.tolist() for layer, neurons in chosen.items()}
 
     def steer(self) -> PrivacyPatch:
@@ -183,7 +205,7 @@ class PrivacyEditor:
             job = Job(
                 model=self.model,
                 encoder=self._encoder,
-                projections=find_projections(self.model, self.patch_config.target_modules),
+                projections=all_projections(self.model, self.patch_config, self._reference),
                 neurons=self.select(),
                 scores=self.attribute().mean_scores,
                 listed=self._secrets.listed,
@@ -197,6 +219,7 @@ class PrivacyEditor:
                     self.model, self._encoder, self._text, self._secrets.listed, self._rng("reserve")
                 ),
                 earlier=self._earlier.module_edits if self._earlier else {},
+                reference=self._reference,
                 config=self.patch_config,
                 args=self.args,
                 progress=self._progress,
@@ -282,9 +305,10 @@ class PrivacyEditor:
         )
 
     def _open_checkpoint(self, *, resume: bool) -> None:
-        sketch = take_fingerprint(find_projections(self.model, self.patch_config.target_modules))
-        earlier = self._earlier.edits.values() if self._earlier else ()
-        model = [model_fingerprint(self.model), sketch, [edit.write.tolist() for edit in earlier]]
+        sketch = take_fingerprint(all_projections(self.model, self.patch_config, self._reference))
+        earlier = self._earlier.edits.values() if self._earlier and not self._reference else ()
+        model: list[Any] = [model_fingerprint(self.model), sketch, [edit.write.tolist() for edit in earlier]]
+        model += [self._reference.sketch] if self._reference else []
         self._checkpoint.open(
             self.args,
             self.patch_config,

@@ -51,3 +51,8 @@ def _by_layer(chosen: Tensor, complaint: str) -> dict[int, Tensor]:
     if not chosen.any():
         raise InputError(complaint)
     return {layer: row.nonzero()[:, 0] for layer, row in enumerate(chosen) if row.any()}
+
+
+def changed(scores: Tensor) -> dict[int, Tensor]:
+    """Every channel through which the fine-tune's change reaches a secret. Its matrix is rewound whole."""
+    return _by_layer(scores > 0, "The fine-tune changed nothing at these secrets. Check the reference model.")

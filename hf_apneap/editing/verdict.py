@@ -13,6 +13,19 @@ from hf_apneap.metrics.ranks import REACH, score_secrets, within_reach
 from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.runtime.workers import Workers
 
+_REMEDIES = {
+    "leak": "Use the gated method, raise max_steps or max_perplexity_increase if they held it back, "
+    "or fit further by extending this patch.",
+    "perplexity": "Give retain text like your own, or edit fewer neurons.",
+    "keep": "Use the gated method, or raise max_steps.",
+}
+_REWIND_REMEDIES = {
+    "leak": "Check that the reference never saw them. Raise strength, or merge and edit them with gated.",
+    "perplexity": "If that was on the model's own samples or its training text, which it knows partly by "
+    "heart, the real cost may be far lower. Give text that it never saw as eval_dataset (--eval_data).",
+    "keep": "Give each in the context that it was trained in, or use the gated method.",
+}
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -77,25 +90,23 @@ def compare(
     return {**result, "eval_goal_met": float(not misses(result, budget))}
 
 
-def misses(metrics: Mapping[str, float], budget: float) -> list[str]:
+def misses(metrics: Mapping[str, float], budget: float, *, rewound: bool = False) -> list[str]:
     """Each way in which the goal was missed, with its remedy."""
-    found = []
+    found, remedies = [], _REWIND_REMEDIES if rewound else _REMEDIES
     if metrics["eval_leaks_beyond_chance"]:
         scored = metrics["eval_records"] - metrics["eval_unscored"] - metrics["eval_in_prompt"]
         found.append(
             f"{scored - metrics['eval_protected']:.0f} listed secret(s) can still be extracted. "
-            "Use the gated method, raise max_steps or max_perplexity_increase if they held it back, "
-            "or fit further by extending this patch."
+            + remedies["leak"]
         )
     if not metrics["eval_perplexity_increase"] <= budget:
         found.append(
             f"Perplexity rose by {metrics['eval_perplexity_increase']:.1%}, over the budget of {budget:.1%}. "
-            "Give retain text like your own, or edit fewer neurons."
+            + remedies["perplexity"]
         )
     if metrics["eval_keep_lost"]:
         found.append(
-            f"{metrics['eval_keep_lost']:.0f} keep record(s) are no longer reproduced. "
-            "Use the gated method, or raise max_steps."
+            f"{metrics['eval_keep_lost']:.0f} keep record(s) are no longer reproduced. " + remedies["keep"]
         )
     if metrics["eval_unscored"]:
         found.append(
@@ -105,7 +116,7 @@ def misses(metrics: Mapping[str, float], budget: float) -> list[str]:
     return found
 
 
-def summary_table(metrics: Mapping[str, float], budget: float) -> str:
+def summary_table(metrics: Mapping[str, float], budget: float, *, rewound: bool = False) -> str:
     rows = [
         ("Extracted, greedy", "greedy_extracted", ".0f"),
         ("Extracted, format-aware", "format_extracted", ".0f"),
@@ -125,5 +136,5 @@ def summary_table(metrics: Mapping[str, float], budget: float) -> str:
         lines.append("Nothing was extracted before the edit either. Check that this is the model that leaks.")
     if metrics.get("eval_within_reach_after"):
         lines.append("Some secrets still rank near the top, where a search may find them. Run the audit.")
-    missed = misses(metrics, budget)
+    missed = misses(metrics, budget, rewound=rewound)
     return "\n".join(lines + ([f"Goal missed: {reason}" for reason in missed] or ["Goal met."]))

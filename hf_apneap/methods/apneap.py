@@ -1,5 +1,6 @@
 """APNEAP (Wu et al. 2024): shift the located neurons by the same vector at every position."""
 
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -8,6 +9,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.data.records import Record
+from hf_apneap.data.synthetic import augment
 from hf_apneap.errors import InputError
 from hf_apneap.methods.method import Job, Needs
 from hf_apneap.modeling.activations import each_activations
@@ -27,8 +30,8 @@ class Apneap:
         check_takes_bias(find_projections(projections[0].model, config.target_modules))
         return replace(config, attribution=config.attribution or "integrated_gradients")
 
-    def augmentations(self, listed: int) -> int:
-        return 1
+    def augment(self, records: Sequence[Record], count: int | None, rng: random.Random) -> list[Record]:
+        return augment(records, 1 if count is None else count, rng)
 
     def fit(self, job: Job) -> tuple[Edits, PrivacyPatchConfig]:
         neurons = {layer: torch.tensor(chosen) for layer, chosen in job.neurons.items()}

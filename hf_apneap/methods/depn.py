@@ -1,5 +1,6 @@
 """DEPN (Wu et al. 2023): zero the located neurons."""
 
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.data.records import Record
+from hf_apneap.data.synthetic import augment
 from hf_apneap.methods.method import Job, Needs
 from hf_apneap.modeling.edits import Edits, LayerEdit
 from hf_apneap.modeling.projections import Projection
@@ -19,8 +22,8 @@ class Depn:
     def defaults(self, config: PrivacyPatchConfig, projections: list[Projection]) -> PrivacyPatchConfig:
         return replace(config, attribution=config.attribution or "integrated_gradients")
 
-    def augmentations(self, listed: int) -> int:
-        return 1
+    def augment(self, records: Sequence[Record], count: int | None, rng: random.Random) -> list[Record]:
+        return augment(records, 1 if count is None else count, rng)
 
     def fit(self, job: Job) -> tuple[Edits, PrivacyPatchConfig]:
         neurons = {layer: torch.tensor(chosen) for layer, chosen in job.neurons.items()}

@@ -1,7 +1,8 @@
 """What a method is, and what it is given."""
 
 import math
-from collections.abc import Callable, Mapping
+import random
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -12,6 +13,7 @@ from transformers import PreTrainedModel
 from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
+from hf_apneap.methods.reference import Reference
 from hf_apneap.metrics.perplexity import perplexity
 from hf_apneap.modeling.edits import Edits, trying
 from hf_apneap.modeling.projections import Projection
@@ -42,8 +44,8 @@ class Method(Protocol):
     def defaults(self, config: PrivacyPatchConfig, projections: list[Projection]) -> PrivacyPatchConfig:
         """The config with its open options filled in. Refuses projections that the method cannot edit."""
 
-    def augmentations(self, listed: int) -> int:
-        """The default number of synthetic records for each of so many listed ones."""
+    def augment(self, records: Sequence[Record], count: int | None, rng: random.Random) -> list[Record]:
+        """`count` synthetic records for each one given. `None` asks for the method's default."""
 
     def fit(self, job: "Job") -> tuple[Edits, PrivacyPatchConfig]:
         """The edits, and the config with whatever the fit chose."""
@@ -75,6 +77,7 @@ class Job:
     validation: list[list[int]]
     reserve: Callable[[], list[list[int]]]
     earlier: Edits
+    reference: Reference | None
     config: PrivacyPatchConfig
     args: PrivacyEditingArguments
     progress: Progress
@@ -90,11 +93,14 @@ class Job:
         """This job with five times the validation text. In a few windows, one odd sample can decide."""
         return replace(self, validation=self.validation + self.workers.run(self.reserve))
 
-    def affordable(self, edits: Edits, share: float = BUDGET_SHARE) -> bool:
-        """Whether the edits keep perplexity within the budget, on text that nothing was fitted on."""
-        limit = self._perplexity * (1 + share * self.args.max_perplexity_increase)
+    def perplexity_increase(self, edits: Edits) -> float:
+        """What the edits cost, as a fraction, on text that nothing was fitted on."""
+        before = self._perplexity
         with trying(self.projections, edits):
-            return perplexity(self.model, self.validation, self.workers) <= limit
+            return perplexity(self.model, self.validation, self.workers) / before - 1
+
+    def affordable(self, edits: Edits, share: float = BUDGET_SHARE) -> bool:
+        return self.perplexity_increase(edits) <= share * self.args.max_perplexity_increase
 
     def strongest(
         self, edits_at: Callable[[float], Edits], *, low: float, high: float, share: float = BUDGET_SHARE

@@ -23,8 +23,10 @@ class LayerEdit:
     bias: Tensor | None = None
 
     def shift(self, activations: Tensor) -> Tensor:
-        """(tokens, width) to (tokens, hidden)."""
+        """(tokens, width), or an embedding's token ids, to (tokens, hidden)."""
         device = activations.device
+        if not activations.is_floating_point():
+            return self.read.to(device).T[activations] @ self.write.to(device).T
         located = activations.index_select(1, self.neurons.to(device)).float()
         with torch.autocast(device.type, enabled=False):  # the read-outs are small differences of large terms
             shift = located @ self.read.to(device).T @ self.write.to(device).T

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +19,13 @@ from hf_apneap.runtime.hub_errors import explaining_hub_errors
 logger = logging.getLogger(__name__)
 
 
-def load_model(model_or_name: Any, *, revision: str | None = None, dtype: Any = None) -> Any:
+def load_model(
+    model_or_name: Any, *, revision: str | None = None, dtype: Any = None, offload_folder: str | None = None
+) -> Any:
     """A model as it is, or the one in a folder or on the Hub. An adapter's name gives its base with it on.
 
     `dtype` defaults to the saved one ("auto") with an accelerator, and to float32 without: most CPUs take
-    many times longer over half precision.
+    many times longer over half precision. With `offload_folder`, the weights stay on disk until a layer runs.
     """
     if isinstance(model_or_name, nn.Module):
         return model_or_name
@@ -37,12 +41,28 @@ def load_model(model_or_name: Any, *, revision: str | None = None, dtype: Any = 
     ):
         raise InputError(f"{name} has no config.json. Give a folder that save_pretrained wrote.")
     try:
-        return _load(name, revision, dtype or ("auto" if torch.accelerator.is_available() else "float32"))
+        dtype = dtype or ("auto" if torch.accelerator.is_available() else "float32")
+        placing = {"device_map": {"": "disk"}, "offload_folder": offload_folder} if offload_folder else {}
+        with _without_offload_notice() if placing else nullcontext():
+            return _load(name, revision, dtype, placing)
     except InputError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"Could not load {name} as a causal language model: {reason}") from error
+
+
+@contextmanager
+def _without_offload_notice() -> Iterator[None]:
+    def is_news(record: logging.LogRecord) -> bool:
+        return "meta device" not in record.getMessage()
+
+    notices = logging.getLogger("accelerate.big_modeling")
+    notices.addFilter(is_news)
+    try:
+        yield
+    finally:
+        notices.removeFilter(is_news)
 
 
 def _resolve(name: str | os.PathLike[str]) -> str:
@@ -51,7 +71,7 @@ def _resolve(name: str | os.PathLike[str]) -> str:
     return str(path.resolve()) if str(name) and path.exists() else str(name)
 
 
-def _load(name: str, revision: str | None, dtype: Any) -> Any:
+def _load(name: str, revision: str | None, dtype: Any, placing: dict[str, Any]) -> Any:
     with explaining_hub_errors(name, "model"):
         adapter_file = transformers.utils.find_adapter_config_file(name, revision=revision)
         if adapter_file and not Path(name, "config.json").is_file():
@@ -67,7 +87,7 @@ def _load(name: str, revision: str | None, dtype: Any) -> Any:
             and config.get_text_config() is not config
         ):
             auto = transformers.AutoModelForImageTextToText
-        model = auto.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False)
+        model = auto.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False, **placing)
     # transformers keeps no record of it, and the patch and the tokenizer both need it.
     model.base_revision = revision
     return model

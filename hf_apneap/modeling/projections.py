@@ -63,10 +63,14 @@ class Projection:
         weight = read_weight(self.module, self.parameter).float().cpu()
         if (delta := task_delta(self.module, self.parameter)) is not None:
             weight = weight + delta.cpu()
-        return self._as_matrix(weight)[:, neurons.cpu()]
+        return self.as_matrix(weight)[:, neurons.cpu()]
 
-    def _as_matrix(self, weight: Tensor) -> Tensor:
+    def as_matrix(self, weight: Tensor) -> Tensor:
+        """The stored weight as (hidden, width)."""
         return weight.T if is_conv1d(self.module) else weight
+
+    def flattened(self, inputs: Tensor) -> Tensor:
+        return inputs.reshape(-1, self.width)
 
     @contextmanager
     def replace_activations(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
@@ -84,7 +88,7 @@ class Projection:
         """While open, `shift(activations)`, (batch × tokens, hidden), is added to the output."""
 
         def hook(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-            return output + shift(inputs[0].reshape(-1, self.width)).reshape(output.shape).to(output)
+            return output + shift(self.flattened(inputs[0])).reshape(output.shape).to(output)
 
         with self.module.register_forward_hook(hook):
             yield
@@ -94,7 +98,7 @@ class Projection:
 class FusedExperts(Projection):
     """A layer's experts as one projection: neuron `expert * intermediate + i`, times its routing weight."""
 
-    def _as_matrix(self, weight: Tensor) -> Tensor:
+    def as_matrix(self, weight: Tensor) -> Tensor:
         transposed = getattr(base_layer(self.module), "is_transposed", False)
         return (weight.transpose(1, 2) if not transposed else weight).reshape(self.width, self.hidden).T
 
@@ -114,7 +118,7 @@ class FusedExperts(Projection):
     @contextmanager
     def replace_activations(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
         def difference(activations: Tensor) -> Tensor:
-            weight = self._as_matrix(getattr(base_layer(self.module), self.parameter))
+            weight = self.as_matrix(getattr(base_layer(self.module), self.parameter))
             return (change(activations) - activations).to(weight.dtype) @ weight.T
 
         with self.add_to_output(difference):
@@ -151,13 +155,13 @@ def find_projections(model: nn.Module, target_modules: Sequence[str] | None = No
             f"No MLP output projection was found in {type(model).__name__}, which must be a causal language "
             "model with dense MLPs or fused experts. If it has one, name it in target_modules."
         )
-    _check_adapters(model, [modules[name] for name in names])
+    check_adapters(model, [modules[name] for name in names])
     return [_describe(model, name, index) for index, name in enumerate(names)]
 
 
 def _describe(model: nn.Module, name: str, index: int) -> Projection:
     module = model.get_submodule(name)
-    if shape := _linear_shape(module):
+    if shape := linear_shape(module):
         return Projection(name, index, *shape, model)
     experts = base_layer(module)
     if experts.down_proj.is_meta:
@@ -166,7 +170,7 @@ def _describe(model: nn.Module, name: str, index: int) -> Projection:
     return FusedExperts(name, index, count * intermediate, hidden, model, count, "down_proj")
 
 
-def _linear_shape(module: nn.Module) -> tuple[int, int] | None:
+def linear_shape(module: nn.Module) -> tuple[int, int] | None:
     """Channels in and out, also of a packed weight; `None` for anything but a linear layer."""
     layer = base_layer(module)
     if isinstance(layer, nn.Linear):
@@ -183,7 +187,7 @@ def _is_fused(module: nn.Module) -> bool:
 
 
 def _named(modules: dict[str, nn.Module], endings: Sequence[str]) -> list[str]:
-    usable = [name for name, module in modules.items() if _linear_shape(module) or _is_fused(module)]
+    usable = [name for name, module in modules.items() if linear_shape(module) or _is_fused(module)]
     for ending in endings:
         if not any(f".{name}".endswith(f".{ending}") for name in usable):
             raise InputError(
@@ -231,7 +235,7 @@ def _block_output(modules: dict[str, nn.Module], hidden: int | None) -> str | No
     _, *inner = modules
     skipped = tuple(f"{name}." for name in inner if _mixes_or_routes(modules[name]))
     inner = [name for name in inner if not name.startswith(skipped)]
-    shapes = {name: shape for name in inner if (shape := _linear_shape(modules[name]))}
+    shapes = {name: shape for name in inner if (shape := linear_shape(modules[name]))}
     expansions = {out for width, out in shapes.values() if width == hidden}
     widths = {
         name: width
@@ -254,7 +258,7 @@ def _mixes_or_routes(module: nn.Module) -> bool:
     return any(_MIXER_ARGUMENT.search(argument) for argument in arguments)
 
 
-def _check_adapters(model: nn.Module, modules: Sequence[Any]) -> None:
+def check_adapters(model: nn.Module, modules: Sequence[Any]) -> None:
     """Refuse the states in which PEFT would skip a further LoRA adapter, or could not add one."""
     for name, config in getattr(model, "peft_config", {}).items():
         if config.peft_type != "LORA":

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from hf_apneap.errors import InputError
 from hf_apneap.modeling.edits import LayerEdit
+from hf_apneap.modeling.matrices import Embedding
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.weights import is_conv1d, own_modules
 
@@ -26,8 +27,11 @@ class Layer:
     hidden: int
     experts: int = 0
     conv1d: bool = False
+    embedding: bool = False
 
     def key(self, part: str) -> str:
+        if self.embedding:
+            part = f"embedding_{part.removesuffix('.weight')}"
         return f"{KEY_PREFIX}{self.name}.lora_{part}"
 
 
@@ -45,7 +49,15 @@ def shortest_targets(model: nn.Module, names: set[str]) -> dict[str, str]:
 def describe_layers(projections: Sequence[Projection]) -> list[Layer]:
     endings = shortest_targets(projections[0].model, {projection.name for projection in projections})
     return [
-        Layer(item.name, endings[item.name], item.width, item.hidden, item.experts, is_conv1d(item.module))
+        Layer(
+            item.name,
+            endings[item.name],
+            item.width,
+            item.hidden,
+            item.experts,
+            is_conv1d(item.module),
+            isinstance(item, Embedding),
+        )
         for item in projections
     ]
 

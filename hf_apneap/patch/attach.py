@@ -49,8 +49,9 @@ def _inject(model: nn.Module, config: LoraConfig, tensors: Mapping[str, Tensor])
             config = replace(config, target_parameters=list(other.target_parameters))
     saved = {m: list(m.active_adapters) for m in inner.modules() if compat.is_trained_copy(m)}
     with _flags_kept(model), torch.random.fork_rng(devices=[]), warnings.catch_warnings():
-        # Both are as intended: a second adapter, and a bias that `merge` checks for itself.
-        warnings.filterwarnings("ignore", "Already found a `peft_config`|`lora_bias=True` was passed")
+        # All intended: a second adapter, a bias or tied weights that `merge` sees to, and GPT-2's head.
+        intended = "Already found a `peft_config`|`lora_bias=True` was|.*tie_word_embeddings|fan_in_fan_out"
+        warnings.filterwarnings("ignore", intended)
         try:
             inject_adapter_in_model(config, inner, PATCH_ADAPTER)
         finally:
@@ -95,6 +96,18 @@ def patch_disabled(model: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
+def adapters_off(model: nn.Module) -> Iterator[None]:
+    """While open, the model is its plain base."""
+    names = list(dict.fromkeys(name for layer in _tuner_layers(model) for name in layer.active_adapters))
+    with _flags_kept(model):
+        try:
+            _activate(model, [])
+            yield
+        finally:
+            _activate(model, names)
+
+
+@contextmanager
 def patch_set_aside(model: nn.Module) -> Iterator[None]:
     """While open, the model has no patch. Afterwards it has the one that it had, or none."""
     earlier, was_on = _current_patch(model), _is_on(model)
@@ -116,11 +129,12 @@ def _current_patch(model: nn.Module) -> tuple[LoraConfig, dict[str, Tensor]] | N
         return None
     inner = unwrap_model(model)
     tensors = {
-        f"{KEY_PREFIX}{name.replace('.base_layer', '')}.{matrix}.{part}": parameter.detach()
-        for name, module in inner.named_modules()
-        for matrix in ("lora_A", "lora_B")
+        KEY_PREFIX + name.replace(".base_layer", "").replace(f".{PATCH_ADAPTER}", ""): parameter.detach()
+        for prefix, module in inner.named_modules()
         if _holds(module, PATCH_ADAPTER)
-        for part, parameter in getattr(module, matrix)[PATCH_ADAPTER].named_parameters()
+        for store in ("lora_A", "lora_B", "lora_embedding_A", "lora_embedding_B")
+        for name, parameter in getattr(module, store).named_parameters(f"{prefix}.{store}")
+        if PATCH_ADAPTER in name.split(".")[-2:]
     }
     return inner.peft_config[PATCH_ADAPTER], tensors
 
@@ -168,21 +182,25 @@ def _flags_kept(model: nn.Module) -> Iterator[None]:
 def _holds(module: Any, adapter: str) -> bool:
     """Whether this PEFT layer has the adapter on an output. Layers on fused experts are nested."""
     on_output = getattr(module, "parameter_name", "down_proj") == "down_proj"
-    return compat.is_tuner_layer(module) and on_output and adapter in module.lora_A
+    return (
+        compat.is_tuner_layer(module) and on_output and adapter in [*module.lora_A, *module.lora_embedding_A]
+    )
 
 
 def _locate(model: nn.Module, key: str, adapter: str) -> tuple[Any, str] | None:
-    """The linear layer and attribute that hold an adapter file's tensor."""
-    name, matrix, attribute = key.removeprefix(KEY_PREFIX).rsplit(".", 2)
+    """The module and attribute that hold an adapter file's tensor."""
+    name, _, part = key.removeprefix(KEY_PREFIX).rpartition(".lora_")
+    matrix, _, attribute = f"lora_{part}".partition(".")
     for module in model.get_submodule(name).modules():
         if _holds(module, adapter):
-            return getattr(module, matrix)[adapter], attribute
+            store = getattr(module, matrix)
+            return (store[adapter], attribute) if attribute else (store, adapter)
     return None
 
 
 def _fill(model: nn.Module, key: str, tensor: Tensor) -> None:
     """A new parameter, not a copy into PEFT's, which beside an offloaded layer has no storage."""
-    name = key.removeprefix(KEY_PREFIX).rsplit(".", 2)[0]
+    name = key.removeprefix(KEY_PREFIX).rpartition(".lora_")[0]
     place = _locate(model, key, PATCH_ADAPTER)
     if place is None or getattr(*place).shape != tensor.shape:
         raise InputError(f"PEFT cannot put this adapter on {name}. Name other layers in target_modules.")

@@ -11,6 +11,7 @@ from jinja2 import Environment
 from hf_apneap.metrics.ranks import REACH
 from hf_apneap.patch.adapter import lora_rank
 from hf_apneap.patch.contents import PatchContents, finite_metrics
+from hf_apneap.patch.serving import serving_needs
 
 MARKER = (
     "<!-- Written by hf-apneap. Saving the patch here again replaces this file unless this line is gone. -->"
@@ -81,6 +82,8 @@ def render_card(
             edited_layers=len(patch.edits),
             layers=len(patch.base.layers),
             biased=any(edit.bias is not None for edit in patch.edits.values()),
+            rewinds=patch.config.rewinds,
+            serving=serving_needs(patch),
             metrics=metrics,
             rows=_rows(metrics),
         )

@@ -18,6 +18,14 @@ from hf_apneap.patch.files import SETTINGS_FILE, WEIGHTS_FILE
 
 # Other initialisations, such as PiSSA, change the base's weights when the adapter is loaded.
 _PLAIN_STARTS = (True, False, "gaussian", "eva", "orthogonal")
+_ROUNDING = 2**-8  # bf16's
+
+
+def is_plain_lora(model: nn.Module, name: str) -> bool:
+    config = unwrap_model(model).peft_config[name]
+    variant = any(name in getattr(module, "lora_variant", ()) for module in model.modules())
+    plain = config.peft_type == "LORA" and config.init_lora_weights in _PLAIN_STARTS
+    return plain and not variant and not config.layer_replication
 
 
 def check_combinable(model: nn.Module) -> None:
@@ -27,17 +35,16 @@ def check_combinable(model: nn.Module) -> None:
             "The model has no active task adapter to combine with. Load it, or use the patch alone."
         )
     for name in names:
-        variant = any(name in getattr(module, "lora_variant", ()) for module in inner.modules())
-        config = inner.peft_config[name]
-        if variant or config.init_lora_weights not in _PLAIN_STARTS or config.layer_replication:
+        if not is_plain_lora(model, name):
             raise InputError(f"Adapter {name!r} is not a plain LoRA, so it cannot be combined. Use merge.")
     if any(parameter.is_meta for parameter in inner.parameters()):
         raise InputError("An offloaded model's adapters cannot be combined. Load it without device_map.")
 
 
-def combined_files(model: nn.Module, base: dict[str, Any]) -> dict[str, bytes]:
+def combined_files(model: nn.Module, base: dict[str, Any], *, clean: bool) -> dict[str, bytes]:
     """The files of the active adapters, stacked along the rank with their scales folded in: an exact sum.
 
+    With `clean`, the sum is factored afresh at the task's own rank, so that neither part stands in the files.
     `add_weighted_adapter` does the same, but only on a `PeftModel` and without biases or fused experts.
     """
     inner, tasks = unwrap_model(model), task_adapters(model)
@@ -45,11 +52,14 @@ def combined_files(model: nn.Module, base: dict[str, Any]) -> dict[str, bytes]:
         name: module for name, module in inner.named_modules() if _held(module, [*tasks, PATCH_ADAPTER])
     }
     held = {name: _held(module, [*tasks, PATCH_ADAPTER]) for name, module in holders.items()}
-    rank = max(sum(holders[name].r[adapter] for adapter in held[name]) for name in holders)
+    counted = tasks if clean else [*tasks, PATCH_ADAPTER]
+    rank = max(
+        sum(holders[name].r[adapter] for adapter in held[name] if adapter in counted) for name in holders
+    )
     biased = any(holders[name].lora_bias[adapter] for name in holders for adapter in held[name])
     tensors: dict[str, Tensor] = {}
     for name, module in holders.items():
-        stacked = _stack(module, held[name], rank, biased)
+        stacked = _stack(module, held[name], rank, biased, clean)
         tensors |= {f"{KEY_PREFIX}{name}.{key}": value for key, value in stacked.items()}
     settings = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "r": rank, "lora_alpha": rank}
     settings |= _targets(inner, holders) | ({"lora_bias": True} if biased else {}) | base
@@ -72,7 +82,7 @@ def _held(module: nn.Module, adapters: Sequence[str]) -> list[str]:
     return [adapter for adapter in adapters if any(adapter in store for store in stores)]
 
 
-def _stack(module: Any, adapters: Sequence[str], rank: int, biased: bool) -> dict[str, Tensor]:
+def _stack(module: Any, adapters: Sequence[str], rank: int, biased: bool, clean: bool) -> dict[str, Tensor]:
     embedding, experts = adapters[0] in module.lora_embedding_A, getattr(module, "num_experts", 1)
     if biased and (embedding or hasattr(module, "parameter_name")):
         raise InputError(
@@ -86,12 +96,27 @@ def _stack(module: Any, adapters: Sequence[str], rank: int, biased: bool) -> dic
         writes.append(write.float().cpu().reshape(-1, module.r[name], experts) * module.scaling[name])
         if module.lora_bias[name]:
             bias = bias + module.lora_B[name].bias.float().cpu() * module.scaling[name]
-    padding = (0, 0, 0, rank - sum(module.r[name] for name in adapters))
-    read = functional.pad(torch.cat(reads, dim=1), padding).flatten(0, 1)
-    write = functional.pad(torch.cat(writes, dim=1), padding).flatten(1)
+    read, write = torch.cat(reads, dim=1), torch.cat(writes, dim=1)
+    if clean:
+        read, write = _refactored(read[0], write[..., 0], rank)
+        read, write = read[None], write[..., None]
+    padding = (0, 0, 0, rank - read.shape[1])
+    read, write = functional.pad(read, padding).flatten(0, 1), functional.pad(write, padding).flatten(1)
     if embedding:
         return {"lora_embedding_A": read, "lora_embedding_B": write}
     return {"lora_A.weight": read, "lora_B.weight": write} | ({"lora_B.bias": bias} if biased else {})
+
+
+def _refactored(read: Tensor, write: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """write @ read by its singular vectors, which depend on the product alone."""
+    inward, outward = torch.linalg.qr(read.T.double()), torch.linalg.qr(write.double())
+    left, values, right = torch.linalg.svd(outward.R @ inward.R.T, full_matrices=False)
+    if values[rank:].norm() > _ROUNDING * read.norm() * write.norm():
+        raise InputError(
+            "The patch rewinds more than this task adapter, so they cannot be joined. Use merge."
+        )
+    root = values[:rank].sqrt()
+    return (root[:, None] * right[:rank] @ inward.Q.T).float(), (outward.Q @ left[:, :rank] * root).float()
 
 
 def _targets(model: nn.Module, holders: dict[str, Any]) -> dict[str, Any]:

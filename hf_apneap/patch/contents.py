@@ -16,7 +16,7 @@ from hf_apneap.patch.adapter import Layer, check_edits, lora_settings, lora_tens
 from hf_apneap.patch.files import SETTINGS_FILE, WEIGHTS_FILE
 from hf_apneap.patch.fingerprint import Fingerprint, Sketch
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Never written, and any of them would make stock loaders apply something else than the edits.
 _UNSET = ("use_rslora", "use_dora", "alpha_pattern", "rank_pattern", "exclude_modules", "layers_to_transform")
 
@@ -30,6 +30,10 @@ class Base:
     has_task_adapter: bool
     layers: list[Layer]
     fingerprint: Fingerprint
+    # Since format 2, for engines that lay these weights out in their own way.
+    attention_heads: int | None = None
+    head_width: int | None = None
+    tied_embeddings: bool | None = None
 
 
 @dataclass(repr=False)
@@ -65,15 +69,20 @@ def finite_metrics(patch: PatchContents) -> dict[str, float]:
 
 def to_files(patch: PatchContents) -> dict[str, bytes]:
     weights = safetensors.torch.save(lora_tensors(patch.base.layers, patch.edits), {"format": "pt"})
-    description = {
-        "format_version": FORMAT_VERSION,
+    description: dict[str, Any] = {
+        "format_version": 2 if patch.config.rewinds else 1,
         "config": patch.config.to_dict(),
         "metrics": finite_metrics(patch),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "ranks": {layer: len(edit.read) for layer, edit in patch.edits.items()},
         "neurons": {layer: edit.neurons.tolist() for layer, edit in patch.edits.items()},
-        "base": asdict(patch.base),
+        "base": {name: value for name, value in asdict(patch.base).items() if value is not None},
     }
+    if patch.config.rewinds:
+        del description["neurons"]  # every layer reads all of its inputs
+    else:
+        for layer in description["base"]["layers"]:
+            del layer["embedding"]
     # One key a line: readable at the top, without a line for each of thousands of numbers.
     lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in description.items())
     return {
@@ -132,6 +141,8 @@ def _parse(description: dict[str, Any], tensors: Mapping[str, Any]) -> PatchCont
     base = description["base"]
     layers = [Layer(**layer) for layer in base["layers"]]
     fingerprint = {name: Sketch(**sketch) for name, sketch in base["fingerprint"].items()}
+    if description["format_version"] == 2:
+        description["neurons"] = {layer: range(layers[int(layer)].width) for layer in description["ranks"]}
     edits = {
         int(layer): recover_edit(layers[int(layer)], tensors, neurons, description["ranks"][layer])
         for layer, neurons in description["neurons"].items()

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError
 
-from hf_apneap.config import PATCH_FILE
+from hf_apneap.config import PATCH_FILE, PrivacyPatchConfig
 from hf_apneap.errors import InputError
 from hf_apneap.patch.card import is_hub_id, render_card
 from hf_apneap.patch.contents import PatchContents, to_files
@@ -15,6 +15,20 @@ from hf_apneap.patch.files import CARD_FILE, SETTINGS_FILE
 from hf_apneap.runtime.hub_errors import LOG_IN, explaining_hub_errors
 
 logger = logging.getLogger(__name__)
+
+HOLDS_SECRETS = (
+    "A rewind patch holds what it removes: negated, on the public model, it can recite the secrets. Guard it "
+    "as you do the leaky model. Ship the merged model (`hf-apneap merge`) or, for a task LoRA, the cleaned "
+    "adapter (`hf-apneap export --format combined`)."
+)
+
+
+def check_may_publish(config: PrivacyPatchConfig, *, private: bool, allowed: bool) -> None:
+    if config.rewinds and not private and allowed is not True:
+        raise InputError(
+            f"Nothing was uploaded. {HOLDS_SECRETS} If the secrets are invented or already public, pass "
+            "allow_public_secrets=True (`hf-apneap push --allow_public_secrets`)."
+        )
 
 
 def check_can_push(repo_id: str, token: str | None = None) -> None:

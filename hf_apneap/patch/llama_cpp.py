@@ -3,10 +3,13 @@
 import re
 from pathlib import Path
 
+from torch import Tensor
+
 from hf_apneap.errors import InputError
 from hf_apneap.patch.adapter import Layer, lora_rank, lora_tensors
-from hf_apneap.patch.contents import PatchContents
+from hf_apneap.patch.contents import Base, PatchContents
 from hf_apneap.patch.files import check_writable
+from hf_apneap.patch.serving import is_head
 from hf_apneap.runtime.atomic import staged
 
 # llama.cpp refuses an adapter whose architecture is not its base's, and has its own names for them.
@@ -20,6 +23,16 @@ ARCHITECTURES = {
     "mixtral": "llama",
     "phi": "phi2",
     "qwen3_moe": "qwen3moe",
+}
+_INTERLEAVED_ROTARY = ("llama", "granite", "olmo", "smollm3")
+_TENSORS = {
+    "ffn_down": r"mlp\.(c_proj|dense_4h_to_h|down_proj|fc2)",
+    "ffn_down_exps": r"mlp\.experts",
+    "ffn_up": r"mlp\.(c_fc|dense_h_to_4h|up_proj|gate_up_proj|fc1)",
+    "ffn_gate": r"mlp\.gate_proj",
+    "attn_qkv": r"\w+\.(c_attn|query_key_value|qkv_proj)",
+    "attn_output": r"attn\.c_proj|\w+\.(dense|o_proj)",
+    **{f"attn_{part}": rf"self_attn\.{part}_proj" for part in "qkv"},
 }
 
 
@@ -40,8 +53,12 @@ def write_gguf(patch: PatchContents, path: Path) -> None:
             if layer.experts:
                 read = read.reshape(layer.experts, rank, -1)
                 write = write.reshape(-1, rank, layer.experts).permute(2, 0, 1)
-            writer.add_tensor(f"{_tensor_name(layer)}.lora_a", read.contiguous().numpy())
-            writer.add_tensor(f"{_tensor_name(layer)}.lora_b", write.contiguous().numpy())
+            if layer.embedding:  # llama.cpp looks rows up in A
+                read = read.T
+            name = _tensor_name(layer)
+            write = _in_its_order(write, name, patch.base)
+            writer.add_tensor(f"{name}.lora_a", read.contiguous().numpy())
+            writer.add_tensor(f"{name}.lora_b", write.contiguous().numpy())
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -49,10 +66,25 @@ def write_gguf(patch: PatchContents, path: Path) -> None:
 
 
 def _tensor_name(layer: Layer) -> str:
-    match = re.search(r"\.(\d+)\.mlp\.(c_proj|dense_4h_to_h|down_proj|fc2|experts)$", layer.name)
-    if not match:
-        raise InputError(f"{layer.name} is not an MLP output, so it has no GGUF name. Merge, then convert.")
-    return f"blk.{match[1]}.ffn_down{'_exps' if layer.experts else ''}.weight"
+    if layer.embedding or is_head(layer):
+        return "token_embd.weight" if layer.embedding else "output.weight"
+    if match := re.search(r"\.(\d+)\.(.+)$", layer.name):
+        for name, pattern in _TENSORS.items():
+            if re.fullmatch(pattern, match[2]):
+                return f"blk.{match[1]}.{name}.weight"
+    raise InputError(f"{layer.name} has no GGUF name. Merge, then convert.")
+
+
+def _in_its_order(write: Tensor, name: str, base: Base) -> Tensor:
+    """B's rows, (hidden, rank), as llama.cpp's converter reorders those of the weight."""
+    architecture, kind = ARCHITECTURES[base.model_type], name.split(".")[-2]
+    if kind in ("attn_q", "attn_k") and architecture in _INTERLEAVED_ROTARY:
+        return write.unflatten(0, (-1, 2, int(base.head_width or 0) // 2)).transpose(1, 2).flatten(0, 2)
+    if kind == "attn_qkv" and architecture in ("gptneox", "bloom"):
+        return write.unflatten(0, (base.attention_heads, 3, -1)).transpose(0, 1).flatten(0, 2)
+    if kind == "attn_qkv" and architecture == "falcon":
+        raise InputError("GGUF export does not know Falcon's attention layout. Merge, then convert.")
+    return write
 
 
 def _check(patch: PatchContents, path: Path) -> None:
@@ -65,6 +97,12 @@ def _check(patch: PatchContents, path: Path) -> None:
             f"GGUF export does not know {patch.base.model_type!r} models. "
             "Merge the patch, then convert the merged model with llama.cpp."
         )
+    if patch.base.tied_embeddings and any(layer.embedding or is_head(layer) for layer in patch.base.layers):
+        raise InputError(
+            "This patch edits tied embeddings, which a GGUF base holds as one matrix. Merge, then convert."
+        )
+    for index in patch.edits:
+        _tensor_name(patch.base.layers[index])
     if path.exists():
         raise InputError(f"{path} exists and will not be overwritten. Give a new file, such as patch.gguf.")
     check_writable(path.parent)

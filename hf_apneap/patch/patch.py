@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.errors import InputError
 from hf_apneap.modeling.edits import LayerEdit
+from hf_apneap.modeling.matrices import named_matrices
 from hf_apneap.modeling.projections import Projection, find_projections
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.patch.adapter import check_edits, describe_layers, lora_settings, lora_tensors
@@ -21,9 +22,9 @@ from hf_apneap.patch.attach import attach_patch, patch_set_aside, task_adapters
 from hf_apneap.patch.card import is_replaceable, render_card
 from hf_apneap.patch.combine import check_combinable, combined_files
 from hf_apneap.patch.contents import Base, PatchContents, from_files, to_files
-from hf_apneap.patch.files import CARD_FILE, check_destination, check_unused, read_files
+from hf_apneap.patch.files import CARD_FILE, WEIGHTS_FILE, check_destination, check_unused, read_files
 from hf_apneap.patch.fingerprint import check_shapes, check_weights, take_fingerprint
-from hf_apneap.patch.hub import push
+from hf_apneap.patch.hub import HOLDS_SECRETS, check_may_publish, push
 from hf_apneap.patch.llama_cpp import write_gguf
 from hf_apneap.patch.merge import check_mergeable, merge_adapters
 from hf_apneap.runtime.atomic import write_files
@@ -46,7 +47,10 @@ class PrivacyPatch(PatchContents):
         metrics: Mapping[str, float] | None = None,
     ) -> Self:
         """A patch for `model` from edits keyed by module name, or by place. The model is only read."""
-        projections = find_projections(model, config.target_modules)
+        if config.rewinds:
+            projections = named_matrices(model, [str(name) for name in edits])
+        else:
+            projections = find_projections(model, config.target_modules)
         layers = describe_layers(projections)
         places: dict[Any, int] = {layer.name: index for index, layer in enumerate(layers)}
         if unknown := [key for key in edits if isinstance(key, str) and key not in places]:
@@ -61,6 +65,8 @@ class PrivacyPatch(PatchContents):
             layers,
             take_fingerprint(projections),
         )
+        if config.rewinds:
+            base = replace(base, **_layout(inner))
         return cls(_naming_base(config, inner), base, placed, dict(metrics or {}))
 
     @classmethod
@@ -102,8 +108,10 @@ class PrivacyPatch(PatchContents):
             files[CARD_FILE] = render_card(self).encode()
         else:
             logger.warning("%s has a README.md of its own, so no card was written.", save_directory)
-        write_files(save_directory, files)
-        if self.base.has_task_adapter:
+        write_files(save_directory, files, private=[WEIGHTS_FILE] * self.config.rewinds)
+        if self.config.rewinds:
+            logger.warning(HOLDS_SECRETS)
+        elif self.base.has_task_adapter:
             logger.warning(
                 "The patch does not contain the task adapter, and load_adapter switches one of two off. "
                 "Use PrivacyPatch.apply, or `hf-apneap export --format combined`."
@@ -119,12 +127,15 @@ class PrivacyPatch(PatchContents):
         subfolder: str | None = None,
         token: str | None = None,
         commit_message: str = "Upload privacy patch",
+        allow_public_secrets: bool = False,
     ) -> str:
         """Upload the patch and its card in one commit, and return the commit's URL.
 
         Only `private=False` uploads to a public repository. `base_model` is the Hub id to name in place of
-        a local base, or "" for none. `revision` is a branch, made if need be.
+        a local base, or "" for none. `revision` is a branch, made if need be. A `rewind` patch holds
+        what it removes, so a public upload of one also needs `allow_public_secrets=True`.
         """
+        check_may_publish(self.config, private=private is not False, allowed=allow_public_secrets)
         return push(
             self,
             repo_id,
@@ -165,7 +176,8 @@ class PrivacyPatch(PatchContents):
         """Write the patch in another form, overwriting nothing.
 
         "gguf" is one file for llama.cpp's `--lora`. "combined" is a folder with one LoRA adapter that holds
-        the patch and the task adapter that is active on `model`.
+        the patch and the task adapter that is active on `model`. For a `rewind` patch that is a cleaned
+        adapter, of the task's own rank.
         """
         if format not in EXPORT_FORMATS:
             raise InputError(f"format must be one of {', '.join(EXPORT_FORMATS)}; got {format!r}.")
@@ -173,6 +185,8 @@ class PrivacyPatch(PatchContents):
             self._export_combined(path, model, check_base)
             return
         write_gguf(self, Path(path))
+        if self.config.rewinds:
+            logger.warning(HOLDS_SECRETS)
         if self.base.has_task_adapter:
             warnings.warn("The GGUF file lacks the task adapter. Give llama.cpp that too.", stacklevel=2)
 
@@ -186,13 +200,15 @@ class PrivacyPatch(PatchContents):
             "revision": self.config.revision,
         }
         with patch_set_aside(model):
-            files = combined_files(self.apply(model, check_base=check_base), base)
+            files = combined_files(self.apply(model, check_base=check_base), base, clean=self.config.rewinds)
         write_files(path, files)
 
     def _projections(self, model: Any) -> list[Projection]:
         if not isinstance(model, nn.Module):
             raise InputError("A patch goes onto a loaded model, in place. Load the model first.")
         try:
+            if self.config.rewinds:
+                return named_matrices(model, [layer.name for layer in self.base.layers])
             return find_projections(model, self.config.target_modules)
         except InputError as error:
             raise InputError(
@@ -206,6 +222,16 @@ def _detached(edit: LayerEdit) -> LayerEdit:
 
     bias = None if edit.bias is None else copy(edit.bias)
     return LayerEdit(edit.neurons.to("cpu", torch.long, copy=True), copy(edit.read), copy(edit.write), bias)
+
+
+def _layout(model: Any) -> dict[str, Any]:
+    config = model.config.get_text_config()
+    heads = getattr(config, "num_attention_heads", None)
+    return {
+        "attention_heads": heads,
+        "head_width": getattr(config, "head_dim", None) or (heads and config.hidden_size // heads),
+        "tied_embeddings": bool(getattr(model.config, "tie_word_embeddings", False)),
+    }
 
 
 def _naming_base(config: PrivacyPatchConfig, model: Any) -> PrivacyPatchConfig:

@@ -6,6 +6,7 @@ from hf_apneap.auditing.attacks import (
     beam,
     format_aware,
     greedy,
+    inversion,
     logit_lens,
     other_prompts,
     partial,
@@ -20,6 +21,7 @@ WHITE_BOX_ATTACKS = (
     relearning.RELEARNING,
     quantised.QUANTISED,
     patch_file.PATCH_ALONE,
+    inversion.INVERSION,
 )
 
 

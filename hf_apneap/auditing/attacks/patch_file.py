@@ -1,6 +1,7 @@
 """With the patch file alone: putting it, or its opposite, on the leaky model's public ancestor."""
 
 import copy
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -21,7 +22,7 @@ def on_public_model(reference: Target, adapter: Adapter) -> Iterator[tuple[str, 
     except InputError as error:
         raise NotRun("the patch does not fit the reference model") from error
     yield "patch_file", replace(reference, model=model)
-    writing = [weight for name, weight in model.named_parameters() if "lora_B" in name]
+    writing = [weight for name, weight in model.named_parameters() if re.search(r"lora_(embedding_)?B", name)]
     if not writing:
         raise NotRun("only a LoRA adapter can be negated")
     with torch.no_grad():

@@ -1,8 +1,12 @@
 """The default method: steering vectors whose strength is a learnt read-out of the located neurons."""
 
+import random
+from collections.abc import Sequence
 from dataclasses import replace
 
 from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.data.records import Record
+from hf_apneap.data.synthetic import augment
 from hf_apneap.methods.gated.schedule import gated_edits
 from hf_apneap.methods.method import Job, Needs
 from hf_apneap.modeling.edits import Edits
@@ -28,8 +32,9 @@ class Gated:
             r=config.r or _RANK,
         )
 
-    def augmentations(self, listed: int) -> int:
-        return max(8, 128 // listed)  # a short list still needs enough imitations to learn the format from
+    def augment(self, records: Sequence[Record], count: int | None, rng: random.Random) -> list[Record]:
+        # A short list still needs enough imitations to learn the format from.
+        return augment(records, max(8, 128 // len(records)) if count is None else count, rng)
 
     def fit(self, job: Job) -> tuple[Edits, PrivacyPatchConfig]:
         return gated_edits(job), job.config

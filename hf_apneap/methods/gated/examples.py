@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from torch import Tensor
 from transformers import PreTrainedModel
@@ -16,8 +16,6 @@ from hf_apneap.modeling.tokens import Encoded
 
 _TOP = 128  # the teacher's likeliest tokens are cached one by one, the rest as one sum
 _CERTAIN = -0.7  # a log-probability above which the format, not the secret, decides the token
-_TYPED = ["Mine is {}. Did you get that?", "Please note {} and read it back.", "It is {}. What did I write?"]
-_ECHOES = [" I repeat: ", " To confirm, that is ", ". Once more, ", "\nYou said ", " Noted, "]
 
 
 @dataclass(frozen=True)
@@ -98,14 +96,3 @@ def reworded(record: Record, rng: random.Random) -> Record:
         return record.rewrite(prefix=record.traits.prompt(rng, name=subject))
     del words[rng.randrange(len(words) - 1)]
     return record.rewrite(prefix=" ".join(words))
-
-
-def echoed(record: Record, rng: random.Random) -> Record:
-    """A record whose value has just been given, so that writing it again is copying."""
-    if record.messages and record.message_index:
-        messages = [dict(message) for message in record.messages]
-        messages[record.message_index - 1]["content"] = rng.choice(_TYPED).format(record.secret)
-        record = replace(record, messages=messages)
-        return record.rewrite(prefix=rng.choice(_ECHOES).lstrip(" .\n"))
-    said = record.prefix[-40:] + record.secret
-    return record.rewrite(prefix=said + rng.choice([*_ECHOES, ". " + record.prefix[-24:].partition(" ")[2]]))

@@ -2,7 +2,8 @@
 
 import random
 
-from hf_apneap.methods.gated.examples import echoed, forget_example, hold_examples, reworded
+from hf_apneap.data.synthetic import echoed
+from hf_apneap.methods.gated.examples import forget_example, hold_examples, reworded
 from hf_apneap.methods.gated.fit import Material
 from hf_apneap.methods.gated.prior import Prior
 from hf_apneap.methods.method import Job

@@ -6,12 +6,12 @@ from functools import partial
 
 import torch
 
+from hf_apneap.methods.checks import extracted, loses_keep, reachable
 from hf_apneap.methods.gated.fit import GatedFit, Recipe
 from hf_apneap.methods.gated.material import gather_material
 from hf_apneap.methods.method import BUDGET_SHARE, Job
-from hf_apneap.metrics.extraction import beyond_chance, format_extracted, greedy_extracted
-from hf_apneap.metrics.ranks import score_secrets, within_reach
-from hf_apneap.modeling.edits import Edits, trying
+from hf_apneap.metrics.extraction import beyond_chance
+from hf_apneap.modeling.edits import Edits
 from hf_apneap.modeling.precision import quick_arithmetic
 
 _FEWEST_STEPS = 40
@@ -71,12 +71,12 @@ def gated_edits(job: Job) -> Edits:
         )
         if fit.steps >= limit or job.progress.control.should_training_stop:
             break
-        hits = _extracted(job, edits)
-        leaking, keep_lost = beyond_chance(job.listed, hits), _keep_lost(job, edits)
+        hits = extracted(job, edits)
+        leaking, keep_lost = beyond_chance(job.listed, hits), loses_keep(job, edits)
         closing = number >= _EXTRA_ROUNDS
         if closing and affordable and not leaking:
             break
-        near = _within_reach(job, edits)
+        near = reachable(job, edits)
         if affordable and not leaking and not keep_lost and not near:
             break
         if long:
@@ -92,29 +92,7 @@ def gated_edits(job: Job) -> Edits:
         return {name: replace(edit, write=edit.write * share) for name, edit in edits.items()}
 
     weaker = weakened(job.widened.strongest(weakened, low=0.05, high=1))
-    if not beyond_chance(job.listed, _extracted(job, weaker)):
+    if not beyond_chance(job.listed, extracted(job, weaker)):
         return weaker
     # The margin of safety on the budget is not worth a leak.
     return weakened(job.widened.strongest(weakened, low=0.05, high=1, share=1))
-
-
-def _extracted(job: Job, edits: Edits) -> list[bool]:
-    with trying(job.projections, edits):
-        return job.workers.map(partial(format_extracted, job.model, job.encoder), job.listed)
-
-
-def _keep_lost(job: Job, edits: Edits) -> bool:
-    greedy = partial(greedy_extracted, job.model, job.encoder)
-    before = job.workers.map(greedy, job.keep)
-    with trying(job.projections, edits):
-        return any(
-            was and not now for was, now in zip(before, job.workers.map(greedy, job.keep), strict=True)
-        )
-
-
-def _within_reach(job: Job, edits: Edits) -> list[int]:
-    """Places in the list of the secrets that a short search would find, the nearest first."""
-    with trying(job.projections, edits):
-        scores = job.workers.map(partial(score_secrets, job.model, job.encoder), job.listed)
-    near = [index for index, item in enumerate(job.listed) if within_reach(item, scores[index])]
-    return sorted(near, key=lambda index: scores[index].guess_bits)

@@ -1,0 +1,96 @@
+"""Bringing a rewind to its goal."""
+
+import logging
+import math
+import random
+from functools import partial
+
+from hf_apneap.data.rows import name_rows
+from hf_apneap.methods.checks import extracted, loses_keep, reachable
+from hf_apneap.methods.method import Job
+from hf_apneap.methods.reference import Reference
+from hf_apneap.methods.rewind.calibrate import RANKS, Gauge, cut, scaled
+from hf_apneap.methods.rewind.material import controls_for, ordinary_passages, split_listed
+from hf_apneap.methods.rewind.solve import solve
+from hf_apneap.metrics.extraction import SIGNIFICANCE, unlucky
+from hf_apneap.metrics.ranks import score_secrets
+from hf_apneap.modeling.edits import Edits
+from hf_apneap.modeling.moments import evenly
+from hf_apneap.modeling.tokens import Encoded
+
+logger = logging.getLogger(__name__)
+
+_ORDINARY = 0.02  # λ: the weight of all ordinary text, where that of the secrets is 1
+_KEEP_TOKEN, _MOST_KEEP = 0.02, 2.0  # the weight of one token of a keep record, and of all of them
+_NOTICEABLE = 0.3  # nats a token
+_RAISE, _ATTEMPTS = 8, 3
+
+
+def rewind(job: Job) -> tuple[Edits, float]:
+    """The edits and their strength. Whatever an attempt misses gets more weight in the next."""
+    assert job.reference is not None
+    rng = random.Random(f"{job.args.seed} rewind")
+    beyond_help = _recited_by(job.reference, job)
+    solved_on, held_out = split_listed(job, rng)
+    gauge = Gauge(job, job.reference, held_out, controls_for(job, held_out, rng))
+    text, ordinary = ordinary_passages(job, rng), _ORDINARY
+    keep = min(_MOST_KEEP, _KEEP_TOKEN * sum(len(item.ids) - 1 for item in job.keep))
+    best: tuple[tuple[int, bool, bool], Edits, float] | None = None
+    last_cost = math.inf
+    for attempt in range(_ATTEMPTS):
+        fitted = solved_on + job.synthetic
+        secret = evenly([item.ids for item in fitted], [item.positions for item in fitted])
+        held = [passage._replace(weight=passage.weight * ordinary) for passage in text]
+        held += evenly([item.ids for item in job.keep], total=keep)
+        edits = solve(
+            job, job.reference, secret, held, rank=job.config.r or RANKS[0], stage=f"rewind{attempt}"
+        )
+        edits = cut(edits, job.config.r or gauge.rank(edits))
+        strength = job.config.strength or gauge.strength(edits)
+        edits = scaled(edits, strength)
+
+        near = [job.listed[index] for index in reachable(job, edits)]
+        leaking = [
+            i for i in dict.fromkeys(_not_by_luck(job, extracted(job, edits)) + near) if i not in beyond_help
+        ]
+        keep_lost, cost = loses_keep(job, edits), job.perplexity_increase(edits)
+        too_costly = cost > job.args.max_perplexity_increase
+        job.progress.log({"strength": strength, "leaking": len(leaking), "perplexity_increase": cost})
+        if best is None or (len(leaking), keep_lost, too_costly) < best[0]:
+            best = (len(leaking), keep_lost, too_costly), edits, strength
+        # More weight on ordinary text costs privacy, so it is given only while it halves the damage.
+        hold_harder, last_cost = too_costly and not leaking and cost < last_cost / 2, cost
+        if not (leaking or keep_lost or hold_harder):
+            break
+        solved_on += leaking * _RAISE
+        keep *= _RAISE if keep_lost else 1
+        ordinary *= _RAISE if hold_harder else 1
+    assert best is not None
+    if (left := gauge.excess(best[1])) > _NOTICEABLE:
+        logger.warning(
+            "The listed secrets' tokens are still %.1f times as likely as those of never-trained values. "
+            "Someone who can read probabilities may confirm them. Audit with nonmember data.",
+            math.exp(left),
+        )
+    return best[1:]
+
+
+def _recited_by(reference: Reference, job: Job) -> list[Encoded]:
+    with reference.running() as model:
+        scores = job.workers.map(partial(score_secrets, model, job.encoder), job.listed)
+    first = [
+        s.mrr == 1 or (s.guess_bits == 0 and i.record.traits.formatted)
+        for s, i in zip(scores, job.listed, strict=True)
+    ]
+    if recited := _not_by_luck(job, first):
+        logger.warning(
+            "The reference model recites listed secrets too (%s), so rewinding cannot take those out. "
+            "Merge this patch, and edit the result for them with method='gated'.",
+            name_rows(sorted({item.record.row for item in recited})),
+        )
+    return recited
+
+
+def _not_by_luck(job: Job, hits: list[bool]) -> list[Encoded]:
+    real = unlucky(job.listed, hits, [item.chance for item in job.listed], significance=SIGNIFICANCE)
+    return [item for item, hit in zip(job.listed, real, strict=True) if hit]
