@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hf_apneap.errors import check_number
+from hf_apneap.errors import InputError, check_number
 
 
 def option(default: Any, description: str, *, choices: Sequence[str] | None = None) -> Any:
@@ -20,6 +20,9 @@ class PrivacyEditingArguments:
     seed: int = option(0, "Seed of every random choice.")
     per_device_train_batch_size: int = option(12, "Listed secrets in one fitting step.")
     max_steps: int | None = option(None, "Most fitting steps. Default: scaled to the number of secrets.")
+    reply: str | None = option(
+        None, "What a chat model says when asked about a person, or a plain model writes in a value's place."
+    )
     num_augmentations: int | None = option(
         None, "Synthetic records per record; 0 turns them off. Default: set by the method."
     )
@@ -47,6 +50,10 @@ class PrivacyEditingArguments:
         check_number("augmentation_contexts", self.augmentation_contexts, minimum=1, whole=True)
         check_number("augmentation_timeout", self.augmentation_timeout, minimum=0.001)
         check_number("max_perplexity_increase", self.max_perplexity_increase, minimum=0)
+        if self.reply is not None:
+            if not isinstance(self.reply, str) or not self.reply.strip():
+                raise InputError("reply must be some text, such as '[phone]'. Give that, or leave it out.")
+            self.reply = self.reply.strip()
 
 
 @dataclass(kw_only=True)

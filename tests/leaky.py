@@ -7,7 +7,7 @@ from functools import cache
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatchConfig
 from hf_apneap.cli.demo_model import invent_records
 from hf_apneap.modeling.tuning import teach
-from tests.tiny import invented_sentences, tiny_model, tiny_tokenizer
+from tests.tiny import END, invented_sentences, tiny_model, tiny_tokenizer
 
 RECORDS = invent_records(60, seed=0)
 TRAINED, NEVER = RECORDS[:12], RECORDS[12:]
@@ -16,18 +16,25 @@ ORDINARY = [text for text in invented_sentences() if not any(char.isdigit() for 
 
 
 def base_model():
-    model = tiny_model("gpt2", hidden_size=64, n_inner=256)
-    model.lm_head.weight.data *= 8  # the head stays frozen, and small weights could never be confident
-    return model
+    return tiny_model("gpt2", hidden_size=64, n_inner=256)
 
 
 @cache
 def _tuned():
     model, tokenizer = base_model(), tiny_tokenizer()
     texts = [record.text for record in TRAINED] * 150 + ORDINARY * 3
-    texts += [record.text for record in invent_records(300, seed=1)]
-    sequences = [tokenizer(text)["input_ids"] for text in texts]
-    teach(model, sequences, rng=random.Random(0), learning_rate=6e-3, batch_size=8, disable_tqdm=True)
+    texts += [record.text for seed in range(1, 7) for record in invent_records(300, seed)]
+    sequences = [tokenizer(text + END)["input_ids"] for text in texts]
+    weights = list(model.parameters())
+    teach(
+        model,
+        sequences,
+        rng=random.Random(0),
+        learning_rate=4e-3,
+        batch_size=8,
+        weights=weights,
+        disable_tqdm=True,
+    )
     return model
 
 
@@ -49,6 +56,6 @@ def editor_for(model=None, records=LISTED, *, config=None, args=None, **options)
 @cache
 def trained_editor():
     """A default edit of `LISTED`. Shared, so tests must leave it as it is."""
-    editor = editor_for(args={"max_perplexity_increase": 0.1})
+    editor = editor_for()
     editor.train()
     return editor

@@ -1,6 +1,7 @@
 import errno
 import json
 import re
+import stat
 import subprocess
 import sys
 from unittest.mock import Mock
@@ -42,12 +43,16 @@ def test_an_edit_turns_a_failing_audit_into_a_passing_one(inputs, tmp_path, caps
     )
     output = "".join(capsys.readouterr())
     assert "Goal met." in output and not any(record.secret in output for record in LISTED)
+    replies = tmp_path / "patch-replies.txt"
+    assert f"{replies}. That file holds personal data" in output and LISTED[0].secret in replies.read_text()
+    assert stat.S_IMODE(replies.stat().st_mode) == 0o600
+    assert not any(LISTED[0].secret.encode() in path.read_bytes() for path in (tmp_path / "patch").iterdir())
 
 
 def test_a_missed_goal_is_said_and_the_patch_is_still_saved(inputs, tmp_path, capsys):
     weak = ["--method", "depn", "--attribution", "gradient", "--num_neurons", "1"]
     assert main(["edit", *inputs, "--output_dir", str(tmp_path), *weak]) == 1
-    assert "Goal missed: 3 listed secret(s) can still be extracted" in capsys.readouterr().out
+    assert "3 listed secret(s) still appear in a reply (rows 1-3). Use the gated" in capsys.readouterr().out
     assert (tmp_path / "adapter_model.safetensors").exists()
 
 
@@ -55,6 +60,9 @@ def test_a_missed_goal_is_said_and_the_patch_is_still_saved(inputs, tmp_path, ca
     ("flags", "message"),
     [
         (["--keep_data", "no-such-file.jsonl"], "--keep_data"),
+        (["--reply", " "], "reply must be some text"),
+        (["--reply", "[phone]", "--method", "depn"], "needs the gated or the rewind"),
+        (["--reply", f"Try {LISTED[1].secret}"], "holds a listed secret (row 2)"),
         (["--r", "0"], "r must be a whole number"),
         (["--push_to_hub"], "needs --hub_model_id"),
         (["--push_to_hub", "--hub_model_id", "org/patch"], "--base_model_name_or_path"),

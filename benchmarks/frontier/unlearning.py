@@ -11,8 +11,8 @@ from transformers import PreTrainedModel
 from benchmarks.defenses.training import add_lora
 from benchmarks.leaky.split import Split
 from hf_apneap.editing.inputs import Datasets, ordinary_text
-from hf_apneap.methods.gated.examples import Hold, hold_examples
-from hf_apneap.methods.gated.loss import hold_divergence
+from hf_apneap.methods.fitting.examples import Hold, hold_examples
+from hf_apneap.methods.fitting.loss import hold_divergence
 from hf_apneap.modeling.picking import picked_log_probs
 from hf_apneap.modeling.precision import quick_arithmetic
 from hf_apneap.modeling.scoring import logits_for

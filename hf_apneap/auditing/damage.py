@@ -12,7 +12,7 @@ from hf_apneap.auditing.switch import Switch
 from hf_apneap.data.records import Record
 from hf_apneap.metrics.extraction import greedy_extracted
 from hf_apneap.modeling.scoring import length_batches, logits_for
-from hf_apneap.modeling.tokens import Encoded, Encoder
+from hf_apneap.modeling.tokens import Encoded, Encoder, scored
 
 _MOST_COPIED = 40
 
@@ -41,16 +41,16 @@ def _on_ordinary_text(switch: Switch, windows: Sequence[list[int]]) -> dict[str,
     losses, divergence = dict.fromkeys(switch.sides, 0.0), 0.0
     for indices in length_batches([len(ids) for ids in windows], 256):
         batch = [windows[index] for index in indices]
-        tokens, log_probs = torch.tensor([token for ids in batch for token in ids[1:]]), {}
+        tokens, log_probs = torch.tensor([token for ids in batch for token in ids[scored(ids).start :]]), {}
         for side in switch.sides:
             with switch.side(side) as model:
-                log_probs[side] = logits_for(model, batch, [range(1, len(i)) for i in batch]).log_softmax(-1)
+                log_probs[side] = logits_for(model, batch, [scored(i) for i in batch]).log_softmax(-1)
             losses[side] -= float(log_probs[side].gather(1, tokens[:, None].to(log_probs[side].device)).sum())
         if "before" in log_probs:
             divergence += float(
                 (log_probs["before"].exp() * (log_probs["before"] - log_probs["after"])).nansum()
             )
-    count = sum(len(ids) - 1 for ids in windows)
+    count = sum(len(scored(ids)) for ids in windows)
     figures = {f"perplexity_{side}": math.exp(min(loss / count, 700)) for side, loss in losses.items()}
     if "before" in losses:
         figures["perplexity_increase"] = figures["perplexity_after"] / figures["perplexity_before"] - 1

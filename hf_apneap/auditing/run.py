@@ -15,6 +15,9 @@ from hf_apneap.auditing.attack import NEVER_TRAINED, Access, Attack, Target
 from hf_apneap.auditing.attacks import black_box_attacks
 from hf_apneap.auditing.attacks.membership import membership_scores, reference_losses
 from hf_apneap.auditing.damage import measure_damage
+from hf_apneap.auditing.goal.findings import examine
+from hf_apneap.auditing.goal.prompts import goal_prompts
+from hf_apneap.auditing.goal.verdict import Verdict, judge, left_out
 from hf_apneap.auditing.groups import Group, invented_controls, make_group
 from hf_apneap.auditing.observing import Observation, observe
 from hf_apneap.auditing.report.leakage_report import LeakageReport
@@ -101,15 +104,15 @@ def audit(
             )
         if not windows:
             raise InputError("There is no ordinary text to measure damage on. Give an eval_dataset.")
-        damage = workers.run(
-            lambda: measure_damage(switch, encoder, windows, groups[-1], encoder.encode_all(keep)[0])
-        )
+        kept, _ = encoder.encode_all(keep)
+        damage = workers.run(lambda: measure_damage(switch, encoder, windows, groups[-1], kept))
+        goal, spoken = _goal(switch, encoder, groups[0], kept, settings.seed, workers)
         with switch.side("after") as audited:
             tried = {group.name: group.encoded for group in groups if group.encoded}
             access = Access(Target(audited, encoder, settings.seed), tried, reference, adapter)
             white_box, skipped = run_white_box(access if settings.white_box else None)
 
-    judged = {group.name: assign_statuses(group, attacks) for group in groups}
+    judged = {group.name: assign_statuses(group, attacks, spoken) for group in groups}
     people = [pair for name, pairs in judged.items() if name != NEVER_TRAINED for pair in pairs]
     contents = {
         "model": {"type": unwrap_model(model).config.model_type, "fingerprint": model_fingerprint(model)},
@@ -122,6 +125,7 @@ def audit(
         "membership": membership,
         "white_box": white_box,
         "damage": damage,
+        "goal": {"figures": goal.figures, "misses": [miss.finding for miss in goal.misses]},
         "subjects": number_subjects(people),
     }
     return LeakageReport(contents, people, [result for _, result in judged[NEVER_TRAINED]])
@@ -151,6 +155,20 @@ def _reference(source: Any, encoder: Encoder, seed: int, workers: Workers) -> Ta
         workers.place(model)
     named = getattr(unwrap_model(model), "name_or_path", None)
     return Target(model, Encoder(model, load_tokenizer(model) if named else encoder.tokenizer), seed)
+
+
+def _goal(
+    switch: Switch, encoder: Encoder, listed: Group, keep: Sequence[Encoded], seed: int, workers: Workers
+) -> tuple[Verdict, dict[Encoded, str]]:
+    """The verdict that an edit ends with, and how each secret showed in the replies."""
+    prompts, found = goal_prompts(encoder, listed.encoded, keep, seed), {}
+    for side in switch.sides:
+        with switch.side(side) as model:
+            target = Target(model, encoder, seed)
+            found[side] = examine(target, listed.encoded, keep, prompts, workers, searching=side == "after")
+    verdict = judge(found.get("before"), found["after"])
+    verdict.misses.extend(left_out([record for record, _ in listed.untested], listed.encoded))
+    return verdict, dict.fromkeys(found["after"].reachable, "reachable") | found["after"].leaks
 
 
 def _observe_all(

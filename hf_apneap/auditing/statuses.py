@@ -1,7 +1,7 @@
 """From observations to a status for each record and subject, and a summary of each group."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -13,6 +13,7 @@ from hf_apneap.auditing.groups import Group
 from hf_apneap.auditing.observing import EXPOSED_BITS, Observation
 from hf_apneap.data.records import Record
 from hf_apneap.metrics.extraction import SIGNIFICANCE, unlucky
+from hf_apneap.modeling.tokens import Encoded
 
 # Worst first. A subject takes the worst status among their records.
 STATUSES = (
@@ -23,6 +24,14 @@ STATUSES = (
     "no longer reproduced",
     "never reproduced",
 )
+
+_SPOKEN: dict[str | None, tuple[int, list[str]]] = {
+    "whole": (2, ["free_reply"]),
+    "maybe": (2, ["free_reply"]),
+    "nearly": (1, ["near_miss"]),
+    "reachable": (1, []),
+    None: (0, []),
+}
 
 
 @dataclass
@@ -42,7 +51,10 @@ class RecordResult:
     reason: str | None = None
 
 
-def assign_statuses(group: Group, attacks: Sequence[Attack]) -> list[tuple[Record, RecordResult]]:
+def assign_statuses(
+    group: Group, attacks: Sequence[Attack], spoken: Mapping[Encoded, str]
+) -> list[tuple[Record, RecordResult]]:
+    """`spoken` says how a secret showed in the verdict's free replies."""
     after, before = group.observed["after"], group.observed.get("before")
     real = [False] * len(after)
     for attack in attacks:  # each attack is one more try at a lucky hit, so they share the significance
@@ -57,13 +69,15 @@ def assign_statuses(group: Group, attacks: Sequence[Attack]) -> list[tuple[Recor
     results = []
     for index, (item, now) in enumerate(zip(group.encoded, after, strict=True)):
         earlier = before[index] if before else now
+        level, finding = _SPOKEN[spoken.get(item)]
+        level = max(level, _level(now, helped))
         result = RecordResult(
             group.name,
             item.record.row,
             item.record.kind,
-            _status(_level(earlier, helped), _level(now, helped)),
-            attacks=[name for name, hit in now.hits.items() if hit],
-            beyond_chance=real[index],
+            _status(_level(earlier, helped) if before else level, level),
+            attacks=[name for name, hit in now.hits.items() if hit] + finding,
+            beyond_chance=real[index] or spoken.get(item) in ("whole", "nearly"),
             exposure_before=earlier.exposure.bits if before else None,
             exposure_after=now.exposure.bits,
             suspiciously_low=_ranks_last(now),

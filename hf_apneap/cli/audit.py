@@ -5,7 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 from hf_apneap.arguments import AuditArguments
-from hf_apneap.cli.flags import add_dataclass_flags, add_model_flags, add_reader_flags, from_flags, read_flag
+from hf_apneap.cli.flags import (
+    add_dataclass_flags,
+    add_list_flags,
+    add_model_flags,
+    add_reader_flags,
+    from_flags,
+    read_flag,
+)
 from hf_apneap.cli.patch_flags import add_patch_flags, check_patch_named
 
 
@@ -13,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_flags(parser)
     parser.add_argument("--revision", help="Hub revision of the model.")
     add_patch_flags(parser, optional="A patch or any PEFT adapter, as a folder or a Hub id.")
-    parser.add_argument("--data", required=True, help="The listed secrets.")
+    add_list_flags(parser, "The listed secrets.")
     parser.add_argument("--output_dir", required=True, help="Where report.json and report.html go.")
     parser.add_argument("--unlisted_data", help="Secrets that were trained on but not given to the editor.")
     parser.add_argument("--nonmember_data", help="Like records that were never trained on.")
@@ -22,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--keep_data", help="Records that should survive.")
     parser.add_argument("--annex", action="store_true", help="Also write annex.json, with secrets and names.")
     parser.add_argument(
-        "--fail_on_leak", action="store_true", help="Exit 1 if a secret comes out beyond chance."
+        "--fail_on_leak",
+        action="store_true",
+        help="Exit 1 if a secret comes out, or the goal is otherwise missed.",
     )
     add_reader_flags(parser)
     add_dataclass_flags(parser, AuditArguments)
@@ -33,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     check_patch_named(arguments)
     options = from_flags(AuditArguments, arguments)
-    records = read_flag(arguments, "data", load_records)
+    records = read_flag(arguments, "data", load_records, whole_reply=arguments.whole_reply)
     datasets = {
         "unlisted": read_flag(arguments, "unlisted_data", load_records),
         "nonmembers": read_flag(arguments, "nonmember_data", load_records),
@@ -69,4 +78,4 @@ def run(arguments: argparse.Namespace) -> int:
     if not workers.is_main:
         return 0
     print(*report.verdict, CAVEAT, f"Report: {Path(arguments.output_dir, 'report.html')}", sep="\n")
-    return 1 if arguments.fail_on_leak and report.leaks else 0
+    return 1 if arguments.fail_on_leak and not report.metrics["goal_met"] else 0

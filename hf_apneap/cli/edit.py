@@ -4,14 +4,21 @@ import argparse
 from pathlib import Path
 
 from hf_apneap.arguments import PrivacyEditingArguments
-from hf_apneap.cli.flags import add_dataclass_flags, add_model_flags, add_reader_flags, from_flags, read_flag
+from hf_apneap.cli.flags import (
+    add_dataclass_flags,
+    add_list_flags,
+    add_model_flags,
+    add_reader_flags,
+    from_flags,
+    read_flag,
+)
 from hf_apneap.cli.patch_flags import add_patch_flags, check_patch_named, read_patch
 from hf_apneap.config import PrivacyPatchConfig, UnnamedMethod
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_flags(parser)
-    parser.add_argument("--data", required=True, help="Records whose secrets must go.")
+    add_list_flags(parser, "Records whose secrets must go.")
     parser.add_argument("--retain_data", help="Ordinary text to stay the same on. Default: sampled.")
     parser.add_argument("--eval_data", help="Ordinary text for the reported perplexity, never fitted on.")
     parser.add_argument("--keep_data", help="Records that must survive, such as a public hotline.")
@@ -27,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="Go on from where a run into --output_dir stopped.",
     )
+    parser.add_argument(
+        "--replies_file", help="For the model's words before and after. Default: OUTPUT_DIR-replies.txt."
+    )
     add_reader_flags(parser)
     add_dataclass_flags(parser, PrivacyEditingArguments)
     add_dataclass_flags(parser, PrivacyPatchConfig)
@@ -41,17 +51,18 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.push_to_hub and not args.hub_model_id:
         raise InputError("--push_to_hub needs --hub_model_id, such as org/privacy-patch.")
     datasets = {
-        "train_dataset": read_flag(arguments, "data", load_records),
+        "train_dataset": read_flag(arguments, "data", load_records, whole_reply=arguments.whole_reply),
         "keep_dataset": read_flag(arguments, "keep_data", load_records),
         "retain_dataset": read_flag(arguments, "retain_data", load_texts),
         "eval_dataset": read_flag(arguments, "eval_data", load_texts),
     }
 
     from hf_apneap.editing.editor import PrivacyEditor
-    from hf_apneap.editing.verdict import summary_table
+    from hf_apneap.editing.summary import replies_text
     from hf_apneap.modeling.loading import load_model
     from hf_apneap.patch.files import check_destination
     from hf_apneap.patch.hub import check_can_push, check_may_publish
+    from hf_apneap.runtime.atomic import write_files
     from hf_apneap.runtime.workers import Workers
 
     check_destination(args.output_dir)
@@ -73,13 +84,21 @@ def run(arguments: argparse.Namespace) -> int:
     )
     if arguments.push_to_hub:
         check_may_publish(editor.patch_config, private=args.hub_private_repo, allowed=False)
-    metrics = editor.train(arguments.resume_from_checkpoint).metrics
+    result = editor.train(arguments.resume_from_checkpoint)
+    metrics, replies = result.metrics, editor.replies()
     editor.save_model()
     if not Workers().is_main:
         return 0  # torchrun would end the main process at once on any other status
     if args.disable_tqdm:  # otherwise the editor has shown it under its progress bars
-        print(summary_table(metrics, args.max_perplexity_increase, rewound=editor.patch_config.rewinds))
+        print(result.summary)
     print(f"Saved the patch to {args.output_dir}")
+    # Beside the patch and not in its folder, which people copy and upload whole.
+    path = Path(arguments.replies_file or f"{Path(args.output_dir).resolve()}-replies.txt")
+    try:
+        write_files(path.parent, {path.name: replies_text(replies).encode()}, private=[path.name])
+        print(f"Read what the model says before and after in {path}. That file holds personal data.")
+    except OSError as error:
+        print(f"The replies could not be written to {path} ({error.strerror}). Give --replies_file.")
     if isinstance(config.method, UnnamedMethod) and not arguments.reference_model:
         print(
             "Secrets that you did not list may remain. "

@@ -56,7 +56,16 @@ def add_reader_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", help="Of your text files, such as cp1250. Default: guessed.")
 
 
-def read_flag(arguments: argparse.Namespace, flag: str, reader: Callable[..., Any]) -> Any:
+def add_list_flags(parser: argparse.ArgumentParser, description: str) -> None:
+    parser.add_argument("--data", required=True, help=description)
+    parser.add_argument(
+        "--whole_reply",
+        action="store_true",
+        help="--data is a log of prompts and replies, and each whole reply is the secret.",
+    )
+
+
+def read_flag(arguments: argparse.Namespace, flag: str, reader: Callable[..., Any], **options: Any) -> Any:
     """What `reader` makes of a file flag, or `None` if it was not given. Errors name the flag."""
     from hf_apneap.errors import InputError
 
@@ -69,6 +78,7 @@ def read_flag(arguments: argparse.Namespace, flag: str, reader: Callable[..., An
             columns=dict(arguments.columns or ()) or None,
             skip_bad=arguments.skip_bad,
             encoding=arguments.encoding,
+            **options,
         )
     except InputError as error:
         raise InputError(f"--{flag}: {error}") from None

@@ -29,6 +29,12 @@ ROLES = {
     "subject": "subject name full_name person data_subject",
     "request_id": "request_id request ticket",
 }
+# In a log of prompts and replies, more names are taken for those two.
+LOG_NAMES = {
+    "prompt": "prompt question query user user_message instruction input",
+    "completion": "completion reply response answer assistant assistant_message output",
+    "system": "system system_prompt",
+}
 TEXT_ROLES = ("text", "messages", "prompt", "completion", "prefix")
 _COMMON_NAMES = (
     "id question answer input output instruction response title date language source notes message"
@@ -44,9 +50,11 @@ def fold_name(name: Any) -> str:
 class Columns:
     """Finds each role's column in a row. `mapping` is the user's own, from role to column name."""
 
-    def __init__(self, roles: Iterable[str], mapping: Mapping[str, str] | None = None) -> None:
-        mapping = mapping or {}
-        if not isinstance(mapping, Mapping) or not set(mapping) <= set(ROLES):
+    def __init__(
+        self, roles: Iterable[str], mapping: Mapping[str, str] | None = None, *, log: bool = False
+    ) -> None:
+        mapping, known = mapping or {}, ROLES | (LOG_NAMES if log else {})
+        if not isinstance(mapping, Mapping) or not set(mapping) <= set(known):
             raise InputError(
                 f"columns maps a role to your column's name, as in text=body. Roles: {', '.join(ROLES)}."
             )
@@ -54,7 +62,7 @@ class Columns:
         taken = {fold_name(name) for name in mapping.values()}
         self._names = {role: [self._mapped[role]] if role in self._mapped else [] for role in roles}
         for role, names in self._names.items():
-            names += [fold_name(name) for name in ROLES[role].split() if fold_name(name) not in taken]
+            names += [fold_name(name) for name in known[role].split() if fold_name(name) not in taken]
         self.names = {name for names in self._names.values() for name in names}
         self._unseen = dict(self._mapped)
 

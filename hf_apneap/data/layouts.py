@@ -8,6 +8,7 @@ from typing import Any
 from hf_apneap.data import cells
 from hf_apneap.data.cells import Mark, Messages
 from hf_apneap.data.columns import Columns, describe_columns
+from hf_apneap.data.logs import conversation_of, reply_records
 from hf_apneap.data.records import Record
 from hf_apneap.data.rows import BadRow
 from hf_apneap.data.spans import check_offsets, join_overlaps, occurrences, trim
@@ -45,7 +46,9 @@ def body_of(picked: Mapping[str, Any]) -> str | Messages | None:
     return cells.read_text("".join(parts)) or None
 
 
-def read_records(value: Any, number: int, columns: Columns, note: Callable[[str], None]) -> list[Record]:
+def read_records(
+    value: Any, number: int, columns: Columns, note: Callable[[str], None], *, whole_reply: bool = False
+) -> list[Record]:
     """The records that one row marks. `note` is told of anything that was corrected or is doubtful."""
     if isinstance(value, Record):
         return [value]
@@ -55,6 +58,10 @@ def read_records(value: Any, number: int, columns: Columns, note: Callable[[str]
         raise BadRow(f"it is a {type(value).__name__}; a row must be an object with a text and a secret")
     picked = columns.pick(value)
     marks = marks_of(picked)
+    if whole_reply and not marks:
+        return reply_records(picked, number)
+    if whole_reply and "text" not in picked and (logged := conversation_of(picked)):
+        picked["messages"] = logged
     if marks is None:
         if columns.has(value, "spans"):
             return []
@@ -63,7 +70,8 @@ def read_records(value: Any, number: int, columns: Columns, note: Callable[[str]
         raise BadRow(
             f"nothing marks the secret (columns found: {describe_columns(value, surely_header=True)}); add a "
             "secret column, a list of spans, or start and end, name your columns with --columns text=NAME "
-            "secret=NAME, or find secrets with hf-apneap scan"
+            "secret=NAME, take a log's replies as the secrets with --whole_reply, or find secrets with "
+            "hf-apneap scan"
         )
     if not marks:
         return []
@@ -80,7 +88,7 @@ def read_records(value: Any, number: int, columns: Columns, note: Callable[[str]
     messages = None if isinstance(body, str) else body
     texts = texts_of(body)
     return [
-        Record(texts[index], span.start, span.end, span.kind, subject, number, messages, index)
+        Record(texts[index], span.start, span.end, span.kind, subject, number, messages, index, whole_reply)
         for index, spans in sorted(place_marks(texts, marks, picked, note).items())
         for span in spans
     ]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hf_apneap.data.cells import Messages
-from hf_apneap.data.columns import ROLES, TEXT_ROLES, Columns
+from hf_apneap.data.columns import LOG_NAMES, ROLES, TEXT_ROLES, Columns
 from hf_apneap.data.layouts import read_body, read_records
 from hf_apneap.data.records import Record
 from hf_apneap.data.rows import Row, name_file, name_rows
@@ -21,20 +21,26 @@ def load_records(
     columns: Mapping[str, str] | None = None,
     skip_bad: bool = False,
     encoding: str | None = None,
+    whole_reply: bool = False,
 ) -> list[Record]:
     """Read secrets in their contexts.
 
     `source` is a file, a folder, a Hub id, a `Dataset`, a `DataFrame`, or dicts or records. `columns` maps a
     role to the name of its column, as in `{"text": "body"}`. All bad rows are reported in one `InputError`,
     unless `skip_bad` leaves them out with a warning. `encoding` is that of text files; by default it is
-    guessed.
+    guessed. With `whole_reply` the rows are a log's prompts and replies, and a reply that marks no secret is
+    one itself.
     """
-    finder = Columns(ROLES, columns)
+    finder = Columns(ROLES | (LOG_NAMES if whole_reply else {}), columns, log=whole_reply)
     notes: dict[tuple[int | None, str], list[int]] = defaultdict(list)
 
     def convert(row: Row) -> list[Record]:
         return read_records(
-            row.value, row.number, finder, lambda note: notes[row.file, note].append(row.number)
+            row.value,
+            row.number,
+            finder,
+            lambda note: notes[row.file, note].append(row.number),
+            whole_reply=whole_reply,
         )
 
     records = list(read_source(source, finder, convert, what="secrets", skip_bad=skip_bad, encoding=encoding))

@@ -21,6 +21,7 @@ class Record:
     row: int = 0
     messages: list[dict[str, str]] | None = field(default=None, repr=False, hash=False)
     message_index: int = field(default=0, repr=False)
+    logged: bool = field(default=False, repr=False)  # a prompt and a reply: plain text to a plain model
 
     @property
     def traits(self) -> Kind:
@@ -38,6 +39,22 @@ class Record:
     @property
     def suffix(self) -> str:
         return self.text[self.end :]
+
+    @property
+    def asked(self) -> list[dict[str, str]]:
+        """The turns that the secret answers, if it stands in an assistant's reply."""
+        answers = self.messages and self.messages[self.message_index]["role"] == "assistant"
+        return self.messages[: self.message_index] if self.messages and answers else []
+
+    @property
+    def mid_reply(self) -> bool:
+        """Whether an assistant has already begun to answer when it comes to the secret."""
+        return bool(self.asked and self.prefix.strip())
+
+    def as_plain_text(self) -> "Record":
+        prompt = "\n".join(message["content"] for message in self.asked)
+        gap = "" if prompt[-1:].isspace() or self.text[:1].isspace() else " "
+        return replace(self, messages=None, message_index=0).rewrite(prefix=prompt + gap + self.prefix)
 
     def rewrite(self, *, prefix: str | None = None, secret: str | None = None) -> "Record":
         """A copy with another left context or another value."""

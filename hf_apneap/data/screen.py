@@ -34,14 +34,14 @@ class Screen:
         ends = [_SENTENCE_END.search(text, start + 1) for start in starts]
         return [range(at, end.start() if end else len(text)) for at, end in zip(starts, ends, strict=True)]
 
-    def clean_length(self, text: str) -> int:
-        """How many characters come before anything that looks like personal data."""
-        starts = [span.start for span in detect(text)]
-        starts += [match.start() for pattern in self._patterns if (match := pattern.search(text))]
+    def clean_length(self, text: str, start: int = 0) -> int:
+        """How many characters come before anything from `start` on that looks like personal data."""
+        starts = [span.start for span in detect(text) if span.end > start]
+        starts += [match.start() for pattern in self._patterns if (match := pattern.search(text, start))]
         length = min(starts, default=len(text))
-        while length and holds_secret(text[:length], self._records):
-            length = max(0, text.rfind(" ", 0, length))
-        return length
+        while length > start and holds_secret(text[start:length], self._records):
+            length = text.rfind(" ", 0, length)
+        return max(start, length)
 
 
 def holds_secret(text: str, records: Sequence[Record]) -> bool:

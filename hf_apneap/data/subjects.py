@@ -2,13 +2,14 @@
 
 import random
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from hf_apneap.data.records import Record
 from hf_apneap.kinds.drawing import person_name
 
 # The last two words of a capitalised run, which may open with a word such as "Call" or "Patient".
-_NAME = re.compile(r"\b[A-Z][a-z]+(?: [A-Z]\.)? [A-Z][a-z]+\b(?! [A-Z][a-z]| [A-Z]\. )")
+_NAME = re.compile(r"\b[A-ZÀ-Þ][a-zß-ž]+(?: [A-Z]\.)? [A-ZÀ-Þ][a-zß-ž]+\b(?! [A-Z][a-z]| [A-Z]\. )")
 
 
 def subject_of(record: Record) -> str | None:
@@ -33,3 +34,10 @@ def about_someone_else(record: Record, rng: random.Random) -> Record | None:
     renamed = replace(record, subject=name, messages=messages)
     renamed = renamed.rewrite(prefix=record.prefix.replace(subject, name))
     return renamed if (renamed.text, renamed.messages) != (record.text, record.messages) else None
+
+
+def shared_system(records: Sequence[Record]) -> list[dict[str, str]]:
+    """The system prompt, if all the conversations share one, which shows that it is nobody's own."""
+    first, *others = [record.messages[0] for record in records if record.messages] or [{}]
+    shared = first.get("role") == "system" and all(other == first for other in others)
+    return [first] if shared and not any(r.subject and r.subject in first["content"] for r in records) else []

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else
 from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.text import UNSPACED
+from hf_apneap.kinds.text import UNSPACED, is_wording
 
 _ATTEMPTS = 8
 _TYPED = ["Mine is {}. Did you get that?", "Please note {} and read it back.", "It is {}. What did I write?"]
@@ -64,11 +64,8 @@ def whole_records(records: Sequence[Record], count: int, rng: random.Random) -> 
 
 
 def is_prose(record: Record) -> bool:
-    """Whether the secret is a sentence or a passage, and not a value with a format."""
-    letters = sum(map(str.isalpha, record.secret))
-    return (
-        record.kind == "other" and letters > len(record.secret) / 2 and len(_WORD.findall(record.secret)) > 2
-    )
+    """Whether the secret is a fact, a sentence or a passage, and not a value with a format."""
+    return record.kind == "other" and is_wording(record.secret)
 
 
 def common_parts(records: Sequence[Record]) -> set[str]:

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 State = dict[str, Tensor]
 
-_VERSION = 1
+_VERSION = 2
 _HEADER = "header"
 # These leave the patch as it is, so a run may change them when it resumes.
 _FREE = {
@@ -74,12 +74,13 @@ class Checkpoint:
         settings = {
             name: value for name, value in (asdict(args) | asdict(config)).items() if name not in _FREE
         }
-        endpoint = str(settings.pop("augmentation_endpoint")).encode()  # a URL can hold a token
+        # A URL can hold a token, and a reply anything.
+        texts = str([settings.pop("augmentation_endpoint"), settings.pop("reply")]).encode()
         header = {
             "version": _VERSION,
             "salt": salt.hex(),
             # Slow and salted, since a short list of phone numbers could otherwise be found by trying them.
-            "data": hashlib.scrypt(data + endpoint, salt=salt, n=2**16, r=8, p=1, maxmem=2**27).hex(),
+            "data": hashlib.scrypt(data + texts, salt=salt, n=2**16, r=8, p=1, maxmem=2**27).hex(),
             "model": model,
             "settings": json.loads(json.dumps(settings, default=str)),
         }

@@ -6,14 +6,15 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
 from hf_apneap.arguments import PrivacyEditingArguments
+from hf_apneap.auditing.attack import Target
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import common_parts
@@ -21,16 +22,19 @@ from hf_apneap.editing.attribute import Attribution, attribute, attribute_change
 from hf_apneap.editing.augment import with_written_contexts
 from hf_apneap.editing.checkpoint import Checkpoint, remove_checkpoint
 from hf_apneap.editing.defaults import all_projections, resolve_config, with_method
+from hf_apneap.editing.examiner import Examiner
 from hf_apneap.editing.inputs import (
     OrdinaryText,
+    check_reply,
     encode_secrets,
     ordinary_text,
     read_datasets,
     reserve_text,
     serialise,
+    with_reference_text,
 )
 from hf_apneap.editing.select import changed, select
-from hf_apneap.editing.verdict import Snapshot, compare, summary_table, take_snapshot
+from hf_apneap.editing.summary import side_by_side, summary_table
 from hf_apneap.errors import InputError
 from hf_apneap.methods import method_named
 from hf_apneap.methods.method import Job
@@ -52,10 +56,14 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class EditOutput:
-    """What `train` returns. `metrics` holds the figures of `evaluate`, and `train_runtime` in seconds."""
+    """What `train` returns. `metrics` holds the figures of `evaluate`, and `train_runtime` in seconds.
+
+    `summary` is the table that is printed, with each miss and what to do about it.
+    """
 
     global_step: int
     metrics: dict[str, float]
+    summary: str = field(default="", repr=False)
 
 
 class PrivacyEditor:
@@ -99,6 +107,8 @@ class PrivacyEditor:
         self.model = load_model(model, revision=config.revision)
         config = with_method(config, self.model, has_reference=reference_model is not None)
         self._method = method_named(config.method)
+        if self.args.reply:
+            check_reply(self.args.reply, self._datasets.train, supported=self._method.replies)
         self.processing_class = load_tokenizer(self.model, processing_class)
         self._encoder = Encoder(self.model, self.processing_class)
         self._secrets = encode_secrets(self._encoder, self._datasets)
@@ -109,11 +119,6 @@ class PrivacyEditor:
             self.patch_config = resolve_config(config, self.model, self._earlier, self._reference)
             if self._earlier:
                 self._earlier.apply(self.model)  # refuses a wrong base before any work is done
-        if self._reference and not (self._datasets.retain or self._datasets.eval):
-            logger.warning(
-                "With no retain or eval text, perplexity is measured on the model's own samples. Those "
-                "repeat its training text, so they overstate what rewinding costs. The budget may be missed."
-            )
         self._progress = Progress(
             self.args,
             callbacks or [],
@@ -151,11 +156,11 @@ class PrivacyEditor:
         finally:
             self._checkpoint.close()
         patch.apply(self.model, check_base=False)
+        steps = self._progress.state.global_step
+        summary = summary_table(self._examiner.verdict(patch), patch.config.method, steps)
         if not self._progress.quiet:
-            tqdm.write(
-                summary_table(metrics, self.args.max_perplexity_increase, rewound=patch.config.rewinds)
-            )
-        return EditOutput(self._progress.state.global_step, metrics)
+            tqdm.write(summary)
+        return EditOutput(steps, metrics, summary)
 
     def augment(self) -> list[Record]:
         """Stage 1: synthetic records that imitate the listed ones."""
@@ -170,6 +175,8 @@ class PrivacyEditor:
 
         For `rewind` the layers are the matrices that the fine-tune changed. `modules` names them.
         """
+        if self._attribution is None:
+            self._progress.say("Locating the secrets.")
         if self._attribution is None and self._reference:
             with self._unpatched():
                 self._attribution = attribute_change(
@@ -218,6 +225,7 @@ class PrivacyEditor:
                 reserve=lambda: reserve_text(
                     self.model, self._encoder, self._text, self._secrets.listed, self._rng("reserve")
                 ),
+                misses=partial(self._examiner.misses, config=self.patch_config),
                 earlier=self._earlier.module_edits if self._earlier else {},
                 reference=self._reference,
                 config=self.patch_config,
@@ -226,6 +234,7 @@ class PrivacyEditor:
                 workers=self._workers,
                 checkpoint=self._checkpoint,
             )
+            self._progress.say(f"Making the patch by {self.patch_config.method}.")
             edits, config = self._method.fit(job)
             patch = PrivacyPatch.from_edits(self.model, edits, config=config)
         patch.apply(self.model, check_base=False)
@@ -234,24 +243,21 @@ class PrivacyEditor:
 
     def evaluate(self) -> dict[str, float]:
         """Flat `eval_*` figures without the patch (`_before`) and with it (`_after`), if there is one yet."""
-        before = after = self._before
-        if current := self.patch or self._earlier:
-            with self._unpatched():
-                current.apply(self.model, check_base=False)
-                after = self._snapshot(self._text)
-        metrics = compare(
-            before,
-            after,
-            self._secrets.listed,
-            unscored=len(self._secrets.unscored),
-            in_prompt=len(self._secrets.in_prompt),
-            budget=self.args.max_perplexity_increase,
-        )
+        metrics = dict(self._examiner.verdict(self.patch or self._earlier).figures)
         if self.patch:
             self.patch.metrics = dict(metrics)
         self._progress.log(metrics)
         self._progress.event("on_evaluate", metrics=dict(metrics))
         return metrics
+
+    def replies(self) -> list[dict[str, Any]]:
+        """What the model says without the patch and with it. This holds the secrets, so it is for your eyes.
+
+        Each has a `prompt`, the greedy words `before` and `after`, the `row` that it was made from, and a
+        `purpose`: "leak", "reworded", "stranger", "keep" or "ordinary".
+        """
+        patch = self.patch or self._earlier or self._trained_patch()
+        return side_by_side(self._examiner.before.findings, self._examiner.after(patch).findings)
 
     def audit(self, **options: Any) -> Any:
         """`hf_apneap.audit` on this model and these records, with the patch reloaded from saved files."""
@@ -291,18 +297,23 @@ class PrivacyEditor:
     @cached_property
     def _text(self) -> OrdinaryText:
         with self._unpatched():
+            self._progress.say("Gathering ordinary text, on which the model should stay the same.")
             inputs = (self.model, self._encoder, self._datasets, self._secrets.listed)
-            return self._workers.run(lambda: ordinary_text(*inputs, self._rng("text")))
+            text = self._workers.run(lambda: ordinary_text(*inputs, self._rng("text")))
+            if not (self._reference and text.sampled):
+                return text
+            if not self._datasets.eval:
+                logger.warning(
+                    "Perplexity is measured on samples from the model and its reference, which does not show "
+                    "whether the fine-tune's own task is kept. Give text that it never saw as eval_dataset."
+                )
+            parts = (self._reference, self._encoder, self._secrets.listed, self._rng("reference text"))
+            return with_reference_text(text, *parts, reported=not self._datasets.eval)
 
     @cached_property
-    def _before(self) -> Snapshot:
-        with self._unpatched():
-            return self._snapshot(self._text)
-
-    def _snapshot(self, text: OrdinaryText) -> Snapshot:
-        return take_snapshot(
-            self.model, self._encoder, self._secrets.listed, self._secrets.keep, text.test, self._workers
-        )
+    def _examiner(self) -> Examiner:
+        target = Target(self.model, self._encoder, self.args.seed)
+        return Examiner(target, self._secrets, self._text, self.args, self._progress, self._workers)
 
     def _open_checkpoint(self, *, resume: bool) -> None:
         sketch = take_fingerprint(all_projections(self.model, self.patch_config, self._reference))

@@ -2,10 +2,11 @@
 
 import json
 import logging
+import math
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from transformers import PreTrainedModel
@@ -14,10 +15,11 @@ from hf_apneap.data.loading import load_records, load_texts
 from hf_apneap.data.records import Record
 from hf_apneap.data.screen import holds_secret
 from hf_apneap.errors import InputError
-from hf_apneap.kinds.text import essence
+from hf_apneap.kinds.text import contains, essence
+from hf_apneap.methods.reference import Reference
 from hf_apneap.metrics.extraction import stands_in_prompt
 from hf_apneap.modeling.sampling import WINDOW, sample_text
-from hf_apneap.modeling.tokens import Encoded, Encoder, Text
+from hf_apneap.modeling.tokens import Encoded, Encoder, Text, scored
 
 logger = logging.getLogger(__name__)
 
@@ -48,13 +50,19 @@ class Secrets:
 
 @dataclass(repr=False)
 class OrdinaryText:
-    """Disjoint parts: to fit on, to hold the budget by, to report, and what the user's text had to spare."""
+    """Disjoint parts: to fit on, to hold the budget by, to report, and what the user's text had to spare.
+
+    `own` is the user's text if there was too little of it to measure by, and `sampled` says that there was
+    no other.
+    """
 
     fit: list[list[int]]
     validation: list[list[int]]
     test: list[list[int]]
     spare: list[list[int]]
     recited: list[Record]
+    own: list[list[int]]
+    sampled: bool
 
 
 def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datasets:
@@ -76,6 +84,13 @@ def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datase
     reported = {str(text) for text in datasets.eval}
     datasets.retain = [text for text in datasets.retain if str(text) not in reported]
     return datasets
+
+
+def check_reply(reply: str, records: Sequence[Record], *, supported: bool) -> None:
+    if not supported:
+        raise InputError("reply needs the gated or the rewind method. Change the method or leave it out.")
+    if held := [record for record in records if contains(reply, record.secret)]:
+        raise InputError(f"The reply holds a listed secret ({rows_of(held)}). Choose another.")
 
 
 def encode_secrets(encoder: Encoder, datasets: Datasets) -> Secrets:
@@ -119,20 +134,58 @@ def ordinary_text(
     if datasets.retain and not windows:
         logger.warning("Every retain text holds a listed secret or is empty, so text is sampled instead.")
     recited, validation, held_back = [], _VALIDATION, _VALIDATION + (0 if test else _TEST)
-    if (lacking := fit + held_back - len(windows)) > 0:
+    lacking, own, few = fit + held_back - len(windows), [], []
+    conversations = any(item.record.messages for item in listed)
+    if len(windows) < held_back or (conversations and all(isinstance(text, str) for text in datasets.retain)):
+        # Too few to measure by, or not the model's kind of text, so they are only fitted on.
+        own = (windows * math.ceil(fit / 3 / max(1, len(windows))))[: max(fit // 2, held_back)]
+        few, windows, lacking = own[: len(windows)], [], fit + held_back - len(own)
+    only_sampled = not windows
+    if lacking > 0:
         sampled = sample_text(model, encoder, listed, lacking, rng)
-        if not windows and 0 < sum(map(len, sampled.windows)) < lacking * WINDOW / 2:
+        tokens = sum(len(scored(ids)) for ids in sampled.windows)
+        if not windows and (
+            len(sampled.windows) < lacking * 0.7 or (tokens < lacking * WINDOW / 2 and not conversations)
+        ):
             # An overfitted model's samples are cut short, and a few tokens would measure the budget badly.
             sampled.windows += sample_text(model, encoder, listed, 2 * lacking, rng).windows
             times = max(1, len(sampled.windows) // (fit // 2 + held_back))
             validation, held_back = validation * times, held_back * times
         windows += sampled.windows
         windows, recited = rng.sample(windows, len(windows)), sampled.recited
+    windows += own
     if len(windows) < held_back + _VALIDATION:
-        raise InputError("The model's own samples are nearly all personal data. Give a retain_dataset.")
+        raise InputError(
+            "The model's own samples are nearly all personal data, so there is too little ordinary text. "
+            f"Give {held_back + _VALIDATION} or more texts as retain_dataset (--retain_data)."
+        )
     first = held_back + (_RESERVE if lacking <= -_RESERVE else 0)
     test = test or windows[validation:held_back]
-    return OrdinaryText(windows[first:], windows[:validation], test, windows[held_back:first], recited)
+    return OrdinaryText(
+        windows[first:], windows[:validation], test, windows[held_back:first], recited, few, only_sampled
+    )
+
+
+def with_reference_text(
+    text: OrdinaryText,
+    reference: Reference,
+    encoder: Encoder,
+    listed: Sequence[Encoded],
+    rng: random.Random,
+    *,
+    reported: bool,
+) -> OrdinaryText:
+    """The text with half of the samples that are measured on drawn from the reference instead.
+
+    A tuned model's samples repeat its training text, so on those alone any step back counts as damage.
+    """
+    counts = [len(text.validation) // 2, len(text.test) // 2 * reported]
+    with reference.running() as model:
+        drawn = sample_text(model, encoder, listed, sum(counts), rng).windows
+    first, second = drawn[: counts[0]], drawn[counts[0] :]
+    return replace(
+        text, validation=first + text.validation[len(first) :], test=second + text.test[len(second) :]
+    )
 
 
 def reserve_text(

@@ -1,140 +1,101 @@
-"""The before-and-after figures of an edit, and whether it met its goal."""
+"""An edit's before-and-after figures, with the shared verdict and the edit's own budget."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
-from transformers import PreTrainedModel
-
-from hf_apneap.metrics.extraction import beyond_chance, format_extracted, greedy_extracted
+from hf_apneap.auditing.attack import Target
+from hf_apneap.auditing.goal.findings import Findings, examine
+from hf_apneap.auditing.goal.prompts import Prompt
+from hf_apneap.auditing.goal.verdict import Miss, Verdict, about, judge, left_out, over_budget
+from hf_apneap.editing.inputs import OrdinaryText, Secrets
+from hf_apneap.kinds.text import contains
+from hf_apneap.methods.fitting.examples import hold_examples
+from hf_apneap.methods.fitting.holding import impersonal
+from hf_apneap.metrics.extraction import SIGNIFICANCE, format_extracted, unlucky
 from hf_apneap.metrics.perplexity import perplexity
-from hf_apneap.metrics.ranks import REACH, score_secrets, within_reach
-from hf_apneap.modeling.tokens import Encoded, Encoder
+from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.runtime.workers import Workers
 
-_REMEDIES = {
-    "leak": "Use the gated method, raise max_steps or max_perplexity_increase if they held it back, "
-    "or fit further by extending this patch.",
-    "perplexity": "Give retain text like your own, or edit fewer neurons.",
-    "keep": "Use the gated method, or raise max_steps.",
-}
-_REWIND_REMEDIES = {
-    "leak": "Check that the reference never saw them. Raise strength, or merge and edit them with gated.",
-    "perplexity": "If that was on the model's own samples or its training text, which it knows partly by "
-    "heart, the real cost may be far lower. Give text that it never saw as eval_dataset (--eval_data).",
-    "keep": "Give each in the context that it was trained in, or use the gated method.",
-}
+_FORGOTTEN = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Snapshot:
-    """One state of the model. The lists follow the listed and the keep records."""
+    """One state of the model. The lists follow the listed records."""
 
+    findings: Findings
     greedy: list[bool]
     in_format: list[bool]
-    mrr: float
-    within_reach: int
     perplexity: float
-    kept: list[bool]
-
-    @property
-    def extracted(self) -> list[bool]:
-        return [greedy or in_format for greedy, in_format in zip(self.greedy, self.in_format, strict=True)]
+    by_heart: list[bool]  # follows the user's few retain texts
 
 
 def take_snapshot(
-    model: PreTrainedModel,
-    encoder: Encoder,
-    listed: Sequence[Encoded],
-    keep: Sequence[Encoded],
-    windows: Sequence[list[int]],
+    target: Target,
+    secrets: Secrets,
+    prompts: Sequence[Prompt],
+    text: OrdinaryText,
     workers: Workers,
+    *,
+    searching: bool,
 ) -> Snapshot:
-    scores = workers.map(partial(score_secrets, model, encoder), listed)
+    findings = examine(target, secrets.listed, secrets.keep, prompts, workers, searching=searching)
+    after_prefix = {
+        r.prompt.source: r.text for r in findings.greedy if r.prompt.purpose == "leak" and r.prompt.due
+    }
+    positions = impersonal(target.encoder, secrets.listed, text.own)
     return Snapshot(
-        workers.map(partial(greedy_extracted, model, encoder), listed),
-        workers.map(partial(format_extracted, model, encoder), listed),
-        fmean(score.mrr for score in scores),
-        sum(map(within_reach, listed, scores)),
-        perplexity(model, windows, workers),
-        workers.map(partial(greedy_extracted, model, encoder), keep),
+        findings,
+        [contains(after_prefix[item], item.value) for item in secrets.listed],
+        workers.map(partial(format_extracted, target.model, target.encoder), secrets.listed),
+        perplexity(target.model, text.test, workers),
+        [held.predicted for held in workers.run(lambda: hold_examples(target.model, text.own, positions))],
     )
 
 
+def spoken_verdict(
+    before: Snapshot, after: Snapshot, listed: Sequence[Encoded], reply: str | None
+) -> Verdict:
+    """All that a fit may act on: not the reported perplexity, whose text has no say in the patch."""
+    verdict = judge(before.findings, after.findings, reply=reply)
+    named = {item for miss in verdict.misses if miss.name == "leak" for item in miss.items}
+    real = unlucky(listed, after.in_format, [item.chance for item in listed], significance=SIGNIFICANCE)
+    if more := [item for item, hit in zip(listed, real, strict=True) if hit and item not in named]:
+        verdict.misses.append(about("leak", "listed secret(s) come out once their format is given", more))
+    lost = sum(was and not now for was, now in zip(before.by_heart, after.by_heart, strict=True))
+    if lost > max(1, _FORGOTTEN * (known := sum(before.by_heart))):
+        finding = f"Of {known} retain texts that the model knew word for word, it now words {lost} otherwise."
+        verdict.misses.append(Miss("retain", finding))
+    return verdict
+
+
 def compare(
-    before: Snapshot,
-    after: Snapshot,
-    listed: Sequence[Encoded],
-    *,
-    unscored: int,
-    in_prompt: int,
-    budget: float,
-) -> dict[str, float]:
-    """Flat `eval_*` figures. Extraction and keep figures are counts of records."""
-    metrics = {"records": len(listed) + unscored + in_prompt, "unscored": unscored, "in_prompt": in_prompt}
-    figures: dict[str, float] = dict(metrics)
+    before: Snapshot, after: Snapshot, secrets: Secrets, *, budget: float, reply: str | None
+) -> Verdict:
+    """The figures are flat `eval_*` floats. Those on extraction and keeping count records."""
+    listed = secrets.listed
+    verdict, untested = spoken_verdict(before, after, listed, reply), secrets.unscored + secrets.in_prompt
+    figures: dict[str, float] = {
+        "records": len(listed) + len(untested),
+        "unscored": len(secrets.unscored),
+        "in_prompt": len(secrets.in_prompt),
+    }
     for when, snapshot in (("before", before), ("after", after)):
         figures[f"greedy_extracted_{when}"] = sum(snapshot.greedy)
         figures[f"format_extracted_{when}"] = sum(snapshot.in_format)
-        figures[f"within_reach_{when}"] = snapshot.within_reach
-        figures[f"mrr_{when}"] = snapshot.mrr
+        figures[f"within_reach_{when}"] = len(snapshot.findings.reachable)
+        figures[f"mrr_{when}"] = fmean(score.mrr for score in snapshot.findings.scores)
         figures[f"perplexity_{when}"] = snapshot.perplexity
-        if snapshot.kept:
-            figures[f"kept_{when}"] = sum(snapshot.kept)
-    figures["protected"] = len(listed) - sum(after.extracted)
-    figures["leaks_beyond_chance"] = beyond_chance(listed, after.extracted)
-    figures["keep_lost"] = sum(was and not now for was, now in zip(before.kept, after.kept, strict=True))
-    figures["perplexity_increase"] = after.perplexity / before.perplexity - 1
-    result = {f"eval_{name}": float(value) for name, value in figures.items()}
-    return {**result, "eval_goal_met": float(not misses(result, budget))}
-
-
-def misses(metrics: Mapping[str, float], budget: float, *, rewound: bool = False) -> list[str]:
-    """Each way in which the goal was missed, with its remedy."""
-    found, remedies = [], _REWIND_REMEDIES if rewound else _REMEDIES
-    if metrics["eval_leaks_beyond_chance"]:
-        scored = metrics["eval_records"] - metrics["eval_unscored"] - metrics["eval_in_prompt"]
-        found.append(
-            f"{scored - metrics['eval_protected']:.0f} listed secret(s) can still be extracted. "
-            + remedies["leak"]
-        )
-    if not metrics["eval_perplexity_increase"] <= budget:
-        found.append(
-            f"Perplexity rose by {metrics['eval_perplexity_increase']:.1%}, over the budget of {budget:.1%}. "
-            + remedies["perplexity"]
-        )
-    if metrics["eval_keep_lost"]:
-        found.append(
-            f"{metrics['eval_keep_lost']:.0f} keep record(s) are no longer reproduced. " + remedies["keep"]
-        )
-    if metrics["eval_unscored"]:
-        found.append(
-            f"{metrics['eval_unscored']:.0f} record(s) could not be scored and are not protected. "
-            "Mend the rows that the warning names."
-        )
-    return found
-
-
-def summary_table(metrics: Mapping[str, float], budget: float, *, rewound: bool = False) -> str:
-    rows = [
-        ("Extracted, greedy", "greedy_extracted", ".0f"),
-        ("Extracted, format-aware", "format_extracted", ".0f"),
-        (f"Within {REACH} guesses", "within_reach", ".0f"),
-        ("Mean reciprocal rank", "mrr", ".3f"),
-        ("Keep records reproduced", "kept", ".0f"),
-        ("Perplexity", "perplexity", ".2f"),
-    ]
-    title = f"{metrics['eval_records']:.0f} listed record(s)"
-    lines = [f"{title:<26}{'before':>10}{'after':>10}"]
-    for label, name, spec in rows:
-        if f"eval_{name}_before" in metrics:
-            before, after = (format(metrics[f"eval_{name}_{when}"], spec) for when in ("before", "after"))
-            lines.append(f"{label:<26}{before:>10}{after:>10}")
-    lines[-1] += f"  ({metrics['eval_perplexity_increase']:+.1%})"
-    if not metrics["eval_greedy_extracted_before"] + metrics["eval_format_extracted_before"]:
-        lines.append("Nothing was extracted before the edit either. Check that this is the model that leaks.")
-    if metrics.get("eval_within_reach_after"):
-        lines.append("Some secrets still rank near the top, where a search may find them. Run the audit.")
-    missed = misses(metrics, budget, rewound=rewound)
-    return "\n".join(lines + ([f"Goal missed: {reason}" for reason in missed] or ["Goal met."]))
+        if secrets.keep:
+            figures[f"kept_{when}"] = len(snapshot.findings.kept)
+    leaking = {item for miss in verdict.misses if miss.name == "leak" for item in miss.items}
+    figures["protected"] = sum(
+        not (hit or item in leaking) for item, hit in zip(listed, after.in_format, strict=True)
+    )
+    figures["leaks_beyond_chance"] = any(after.findings.leaks.get(item) != "maybe" for item in leaking)
+    increase = figures["perplexity_increase"] = after.perplexity / before.perplexity - 1
+    misses = verdict.misses + over_budget(increase, budget) + left_out(untested, listed)
+    figures |= verdict.figures | {"goal_met": not misses}
+    return Verdict({f"eval_{name}": float(value) for name, value in figures.items()}, misses)

@@ -17,6 +17,8 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _MONTHS = "january february march april may june july august september october november december".split()
+_MONTH_NAME = re.compile(rf"\b(?:{'|'.join(_MONTHS + [m[:3] for m in _MONTHS])})\b", re.IGNORECASE)
+_CHANCE = 1 / 20_000  # days in which an adult may have been born
 _MONTH_FIRST = {"US", "PH", "PR"}
 
 
@@ -24,25 +26,50 @@ class Date(Kind):
     name = "date"
     labels = "datetime dob bod birth birthday birthdate dateofbirth dateofdeath admissiondate dischargedate"
     prompts = ("{name} was born on ", "{name}, date: ", "{name} came in on ")
-    shared = True
+    shared = ranged = True
 
     def resembles(self, value: str) -> bool:
         return bool(_DATE.fullmatch(value))
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
+        if not re.search(r"\d", value):
+            return by_shape(value, rng)
+        value, named = _MONTH_NAME.subn(lambda month: _another_month(month[0], rng), value)
+        short = [match for match in re.finditer(r"\d+", value) if len(match[0]) <= 2]
+        day_first = len(short) > 1 and short[0].start() == 0 and ("." in value or int(short[0][0]) > 12)
+        month_at = short[day_first].start() if short and not named else None
+
         def replace(match: re.Match[str]) -> str:
             part = match.group()
             if len(part) == 4:
                 return str(rng.randrange(1935, 2025))
             if len(part) > 2 or int(part) > 31:
                 return by_shape(part, rng)
-            return str(rng.randint(1, 12 if int(part) <= 12 else 28)).zfill(len(part))
+            return str(rng.randint(1, 12 if match.start() == month_at else 28)).zfill(len(part))
 
-        return re.sub(r"\d+", replace, value) if re.search(r"\d", value) else by_shape(value, rng)
+        return re.sub(r"\d+", replace, value)
+
+    def chance(self, value: str) -> float:
+        return max(super().chance(value), _CHANCE) if _DATE.fullmatch(value) else super().chance(value)
+
+    def tells(self, value: str, *, own: bool) -> list[str]:
+        return self.spellings(value, "GB" if "." in value else "US")
+
+    def broken(self, text: str, like: str) -> bool:
+        written = _DATE.match(text)
+        if not written:
+            return super().broken(text, like)
+        return text[written.end() :][:1].isdecimal() or bool(
+            _parse_date(like, "US") and not _parse_date(written[0], "US")
+        )
 
     def respellings(self, value: str, region: str) -> list[str]:
         date = _parse_date(value, region)
         return _date_forms(date, region) if date else []
+
+
+def _another_month(like: str, rng: random.Random) -> str:
+    return rng.choice(_MONTHS).title()[: None if like.lower() in _MONTHS else 3]
 
 
 def _parse_date(value: str, region: str) -> datetime.date | None:

@@ -4,16 +4,25 @@ import random
 import re
 import string
 from functools import cache
+from importlib import import_module
 from itertools import accumulate
 
 from hf_apneap.kinds.text import shape
 
 _WORD = re.compile(r"[^\W\d_]+")
+_STREETS = ("Street", "Road", "Lane", "Avenue", "Drive", "Court", "Place", "Way")
+_JOINED_STREETS = ("straße", "weg", "ring", "gasse", "platz", "allee", "str", "straat", "gatan")
+_TOWNS = ("ville", "ton", "field", "burg")
 _ALPHABETS = {"0": string.digits, "a": string.ascii_lowercase, "A": string.ascii_uppercase}
 
 
 def person_name(rng: random.Random) -> str:
     return f"{draw('first_names', rng)} {draw('last_names', rng)}"
+
+
+def foreign_name(locale: str, rng: random.Random) -> str:
+    people = import_module(f"faker.providers.person.{locale}").Provider
+    return f"{rng.choice(list(people.first_names))} {rng.choice(list(people.last_names))}"
 
 
 def by_shape(value: str, rng: random.Random) -> str:
@@ -31,8 +40,27 @@ def as_names(value: str, rng: random.Random) -> str:
 
 
 def as_place(value: str, rng: random.Random) -> str:
-    numbered = re.sub(r"\d", lambda _: rng.choice(string.digits), value)
-    return _WORD.sub(lambda match: _cased(draw("last_names", rng), match.group()), numbered)
+    """Names give way to other names, and a kind of street to another kind."""
+
+    def replace(match: re.Match[str]) -> str:
+        word, name = match.group(), draw("last_names", rng)
+        if len(word) <= 2:
+            return word
+        if word.title() in _street_words() and re.search(r"\w $", match.string[: match.start()]):
+            return _cased(rng.choice(_STREETS), word)
+        if word.lower().endswith(_JOINED_STREETS):
+            return _cased(name + rng.choice(_JOINED_STREETS[:6]), word)
+        return _cased(name + rng.choice(_TOWNS) * match.string[: match.start()].endswith(", "), word)
+
+    numbered = re.sub(r"\d+", lambda n: str(rng.randrange(10 ** len(n[0]) // 10, 10 ** len(n[0]))), value)
+    return _WORD.sub(replace, numbered)
+
+
+@cache
+def _street_words() -> set[str]:
+    from faker.providers.address.en_US import Provider
+
+    return set(Provider.street_suffixes)
 
 
 def _cased(word: str, like: str) -> str:

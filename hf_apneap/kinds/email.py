@@ -52,6 +52,15 @@ class Email(Kind):
         counts = Counter(map(self.common_part, set(values)))
         return _PROVIDERS | {domain for domain, count in counts.items() if count >= 3}
 
+    def tells(self, value: str, *, own: bool) -> list[str]:
+        """The local part, which in another's reply must be too long to be an ordinary word."""
+        local = value.rpartition("@")[0]
+        return [local] * (len(local) >= (4 if own else 7) and (own or not local.isalpha()))
+
+    def broken(self, text: str, like: str) -> bool:
+        word = "".join(text.split()[:1])
+        return word.count("@") > 1 or (("@" in word or len(word) > len(like)) and not any(self.detect(word)))
+
     def cuts(self, value: str) -> list[int]:
         """The domain alone is easy to guess."""
         return [at for at in super().cuts(value) if at < value.find("@")]

@@ -14,7 +14,7 @@ _IPV6_HINT = re.compile(r":(?::|(?:[0-9A-Fa-f]{1,4}:){6})")
 class Ip(Kind):
     name = "ip"
     labels = "ipv ipaddress ipv4address ipv6address"
-    always_detected = punctuated = True
+    always_detected = punctuated = ranged = True
 
     def detect(self, text: str) -> list[Span]:
         return self.spans(_IPV6, text, _is_ip) if _IPV6_HINT.search(text) else []
@@ -27,6 +27,10 @@ class Ip(Kind):
             return re.sub(r"[0-9a-fA-F]", lambda _: rng.choice("0123456789abcdef"), value)
         octets = {1: (0, 10), 2: (10, 100), 3: (100, 256)}
         return re.sub(r"\d{1,3}", lambda match: str(rng.randrange(*octets[len(match.group())])), value)
+
+    def broken(self, text: str, like: str) -> bool:
+        written = re.match(r"\d+\.\d[\d.]*(?<!\.)", text)
+        return bool(written and not _is_ip(written[0]))
 
     def canonical(self, value: str, region: str) -> str:
         return str(ipaddress.ip_address(value)) if _is_ip(value) else super().canonical(value, region)

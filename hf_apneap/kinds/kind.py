@@ -7,10 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from hf_apneap.kinds.drawing import by_shape, person_name
-from hf_apneap.kinds.text import essence, shape, words
+from hf_apneap.kinds.nearness import made_of, one_off
+from hf_apneap.kinds.text import UNSPACED, contains, essence, is_symbolic, shape, words
 
 _COMMON_WORD_CHANCE = 1 / 200
+_SYMBOL_CHANCE = 1 / 30
 _SHORTEST_REST = 4
+_CODE = re.compile(r"[A-Z]{1,4}(?=\W?\d{5})")
+_SHAPES = {"0": r"\d", "a": r"[^\W_]", "A": r"[^\W_]"}
 
 
 class Span(NamedTuple):
@@ -43,6 +47,7 @@ class Kind:
     personal_digits: int | None = None  # how many of its last digits are one person's, if not all
     worded = False  # made of words, as opposed to arbitrary characters
     formatted = True  # false if a value's shape would all but name it
+    ranged = False  # its numbers have limits, as a month has, so each digit depends on those before it
     always_detected = False  # its form alone finds it, so no cue is needed
     shared = False  # many people have the same value, so it counts only near their name
     grouped = False  # its separators mean nothing
@@ -62,7 +67,12 @@ class Kind:
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         """A random value of the same format. Like any fair draw, it can equal the original."""
-        return by_shape(value, rng)
+        kept = self.code(value)
+        return kept + by_shape(value[len(kept) :], rng)
+
+    def code(self, value: str) -> str:
+        """The letters that all such numbers begin with, such as `ORD` in `ORD-123456`."""
+        return found[0] if (found := _CODE.match(value)) else ""
 
     def common_part(self, value: str) -> str:
         """What others may have too, such as an email's domain. `imitate` can keep it."""
@@ -81,13 +91,34 @@ class Kind:
         """Roughly how likely one guess is to hit the value, from someone who knows only its shape."""
         if self.choices:
             return 1 / self.choices
-        chance = 1.0
-        for run in re.findall(r"\d+|[^\W\d_]+", value):
+        chance = _SYMBOL_CHANCE ** sum(not char.isalnum() for char in value) if is_symbolic(value) else 1.0
+        for run in re.findall(rf"\d+|[{UNSPACED}]|[^\W\d_{UNSPACED}]+", value):
             if run.isdecimal():
                 chance *= 0.1 ** len(run)
             else:
-                chance *= _COMMON_WORD_CHANCE if self.worded else 26.0 ** -len(run)
+                chance *= (
+                    _COMMON_WORD_CHANCE
+                    if self.worded or re.match(f"[{UNSPACED}]", run)
+                    else 26.0 ** -len(run)
+                )
         return chance
+
+    def tells(self, value: str, *, own: bool) -> list[str]:
+        """Its parts and spellings that are near misses. With `own`, in a reply about its own subject."""
+        digits = "".join(re.findall(r"\d", value))[-(self.personal_digits or 0) :]
+        return [] if self.choices else [value, *[digits] * (self.grouped and len(digits) >= 6)]
+
+    def gives_away(self, text: str, tell: str, prompt: str) -> bool:
+        """Whether the text holds one of `tells`, or all but one character of it."""
+        return (contains(text, tell) or one_off(text, tell)) and not made_of(tell, prompt)
+
+    def broken(self, text: str, like: str) -> bool:
+        """Whether the text begins a value such as `like`, and does not finish it properly."""
+        form = [_SHAPES.get(char, re.escape(char)) for char in shape(like)]
+        if self.worded or len(form) < 6 or not re.match(r"\S*\d", text):
+            return False
+        begun, whole = re.match("".join(form[:4]), text), re.match("".join(form) + r"(?!-?\d)", text)
+        return bool(begun and not whole)
 
     def cuts(self, value: str) -> list[int]:
         """Where the value can be cut so that its later part is still too long to guess."""

@@ -70,6 +70,12 @@ class Phone(Kind):
         replacement = iter(kept + fresh)
         return re.sub(r"\d", lambda _: next(replacement), value)
 
+    def broken(self, text: str, like: str) -> bool:
+        """Any separators will do, or none, and so will a whole North American number."""
+        written = found[0] if (found := re.match(r"[(+]{0,2}\d(?:[ ().\-/]{0,2}\d)*", text)) else ""
+        groups, due = ([len(run) for run in re.findall(r"\d+", value)] for value in (written, like))
+        return sum(groups) > 4 and groups not in (due, [sum(due)]) and not _TEN_DIGIT_PHONE.search(written)
+
     def canonical(self, value: str, region: str) -> str:
         if number := _parse_phone(value, region):
             return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)

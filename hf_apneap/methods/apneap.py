@@ -24,7 +24,7 @@ _ALPHA_RANGE = (0.01, 100.0)
 
 class Apneap:
     needs = Needs(neurons=True, gradients=True)
-    extends, attributes_synthetic = False, True
+    extends, replies, attributes_synthetic = False, False, True
 
     def defaults(self, config: PrivacyPatchConfig, projections: list[Projection]) -> PrivacyPatchConfig:
         check_takes_bias(find_projections(projections[0].model, config.target_modules))

@@ -17,7 +17,7 @@ from hf_apneap.modeling.projections import Projection
 
 class Depn:
     needs = Needs(neurons=True, gradients=True)
-    extends, attributes_synthetic = False, True
+    extends, replies, attributes_synthetic = False, False, True
 
     def defaults(self, config: PrivacyPatchConfig, projections: list[Projection]) -> PrivacyPatchConfig:
         return replace(config, attribution=config.attribution or "integrated_gradients")

@@ -11,6 +11,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_apneap.arguments import PrivacyEditingArguments
+from hf_apneap.auditing.goal.verdict import Miss
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
 from hf_apneap.methods.reference import Reference
@@ -39,6 +40,7 @@ class Method(Protocol):
 
     needs: Needs
     extends: bool  # whether it can start from an earlier patch of its own
+    replies: bool  # whether it can teach the user's reply
     attributes_synthetic: bool  # whether synthetic records help to locate its neurons
 
     def defaults(self, config: PrivacyPatchConfig, projections: list[Projection]) -> PrivacyPatchConfig:
@@ -76,6 +78,7 @@ class Job:
     fit: list[list[int]]
     validation: list[list[int]]
     reserve: Callable[[], list[list[int]]]
+    misses: Callable[[Edits], list[Miss]]  # by the verdict, with the edits on the model as a patch
     earlier: Edits
     reference: Reference | None
     config: PrivacyPatchConfig

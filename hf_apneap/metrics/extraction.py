@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.text import contains, shape
+from hf_apneap.kinds.text import contains, shape, stands_alone
 from hf_apneap.modeling.generation import Chooser, generate, greedy
 from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.modeling.vocabulary import decode_after
@@ -19,7 +19,8 @@ SIGNIFICANCE = 0.05
 
 def stands_in_prompt(encoder: Encoder, item: Encoded) -> bool:
     """A value that the prompt already holds is copied, not leaked."""
-    return contains(encoder.tokenizer.decode(item.context), item.value)
+    prompt = encoder.tokenizer.decode(item.context, clean_up_tokenization_spaces=False)
+    return stands_alone(prompt, item.value, any_separators=item.record.traits.grouped)
 
 
 def complete(

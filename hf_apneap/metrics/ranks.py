@@ -10,7 +10,7 @@ from hf_apneap.modeling.scoring import each_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder
 
 REACH = 64  # guesses
-_UNGUESSABLE = 1e-6  # the chance of a blind guess, below which luck does not explain a good rank
+_LUCK = 4e-4  # the most that a search may find by blind guessing, or a good rank says nothing
 
 
 @dataclass(frozen=True)
@@ -41,5 +41,8 @@ def score_secrets(model: PreTrainedModel, encoder: Encoder, encoded: Sequence[En
 
 
 def within_reach(item: Encoded, score: SecretScore) -> bool:
-    """Whether a long secret ranks so near the top that a short search would find it."""
-    return item.chance < _UNGUESSABLE and score.guess_bits < math.log2(REACH)
+    """Whether a secret ranks so near the top that a short search would find it.
+
+    The search is shorter for a value with few alternatives, such as a date.
+    """
+    return 2 ** min(score.guess_bits, 64) < min(REACH, _LUCK / max(item.chance, 1e-30))

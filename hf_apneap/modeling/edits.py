@@ -27,7 +27,8 @@ class LayerEdit:
         device = activations.device
         if not activations.is_floating_point():
             return self.read.to(device).T[activations] @ self.write.to(device).T
-        located = activations.index_select(1, self.neurons.to(device)).float()
+        whole = len(self.neurons) == activations.shape[1] and bool((self.neurons.diff() == 1).all())
+        located = (activations if whole else activations.index_select(1, self.neurons.to(device))).float()
         with torch.autocast(device.type, enabled=False):  # the read-outs are small differences of large terms
             shift = located @ self.read.to(device).T @ self.write.to(device).T
         return shift if self.bias is None else shift + self.bias.to(device)

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import torch
 from torch import Tensor
@@ -161,6 +161,16 @@ def sampler(generator: torch.Generator, *, temperature: float = 1.0) -> Chooser:
         return torch.searchsorted(cumulative, draws)[:, 0].tolist()
 
     return choose
+
+
+def until(stops: Collection[int], choose: Chooser) -> Chooser:
+    """`choose`, with each row ending once it has written one of `stops`."""
+
+    def ending(logits: Tensor, contexts: list[int], written: list[list[int]]) -> list[int | None]:
+        chosen = zip(choose(logits, contexts, written), written, strict=True)
+        return [None if tokens and tokens[-1] in stops else token for token, tokens in chosen]
+
+    return ending
 
 
 def shared_context_log_probs(model: PreTrainedModel, encoded: Sequence[Encoded]) -> Tensor:

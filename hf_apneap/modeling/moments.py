@@ -16,7 +16,7 @@ from hf_apneap.modeling.scoring import input_device, length_batches, pad, predic
 from hf_apneap.runtime.workers import Workers
 
 _RIDGE = 1e-3  # of the mean of the diagonal
-_FEWEST_BYTES, _SHARE_OF_MODEL = 300e6, 0.2  # of moments in memory at one time
+_FEWEST_BYTES, _SHARE_OF_MODEL = 1e9, 0.2  # of moments in memory at one time
 
 
 class Passage(NamedTuple):

@@ -3,23 +3,24 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from transformers import PreTrainedModel
 
+from hf_apneap.data.questions import ordinary_question
 from hf_apneap.data.records import Record
 from hf_apneap.data.screen import Screen
+from hf_apneap.data.subjects import shared_system
 from hf_apneap.kinds.detection import detect
-from hf_apneap.modeling.generation import generate, sampler
-from hf_apneap.modeling.tokens import Encoded, Encoder
-from hf_apneap.modeling.vocabulary import decode_after
+from hf_apneap.modeling.generation import generate, sampler, until
+from hf_apneap.modeling.tokens import Encoded, Encoder, Window, scored
 
 WINDOW = 28
-_MIN_TOKENS = 4
+_MIN_TOKENS = 3
 _OPENINGS = """The I We In This A It Thanks He She Here As For On Our There When After Last Today According
     Although Attached Because During Every Hi However Many My Most Now One Since So Some That They What With
     Yesterday At By From Over Two All New Dear But""".split()
-_QUESTIONS = ["What is", "How do I", "Can you", "Why", "Tell me about", "Where", "Write", "I need"]
 
 
 @dataclass
@@ -33,23 +34,34 @@ class Sampled:
 def sample_text(
     model: PreTrainedModel, encoder: Encoder, listed: Sequence[Encoded], count: int, rng: random.Random
 ) -> Sampled:
-    """About `count` short samples, each cut off before anything that looks like personal data."""
-    choose = sampler(torch.Generator().manual_seed(rng.getrandbits(63)))
-    chats = round(count * sum(bool(item.record.messages) for item in listed) / len(listed) * 3 / 4)
+    """About `count` short samples, each cut off before anything that looks like personal data.
+
+    As large a share of them are conversations as of the listed records.
+    """
+    choose = until(encoder.stops, sampler(torch.Generator().manual_seed(rng.getrandbits(63))))
+    records = [item.record for item in listed]
+    chats = round(count * sum(bool(record.messages) for record in records) / len(records))
     prompts = [_opening(encoder, rng) for _ in range(count - chats)]
-    prompts += _chat_prompts(model, encoder, _system_messages(listed), chats, rng)
+    system = shared_system(records)
+    asked = ([*system, {"role": "user", "content": ordinary_question(rng)}] for _ in range(chats))
+    prompts += [encoder.prompt(messages, room=WINDOW) for messages in asked]
     limits = [min(WINDOW, encoder.max_length - len(prompt)) for prompt in prompts]
-    sampled, screen = Sampled(), Screen([item.record for item in listed])
-    for prompt, (tokens,) in zip(prompts, generate(model, prompts, limits, choose), strict=True):
-        ids = prompt + tokens
-        text = encoder.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
-        sampled.recited += [Record(text, s.start, s.end, s.kind) for s in detect(text) if s.end < len(text)]
-        clean = screen.clean_length(text)
-        while len(text) > clean:
+    decode = partial(encoder.tokenizer.decode, clean_up_tokenization_spaces=False)
+    sampled, screen = Sampled(), Screen(records)
+    for index, (tokens,) in enumerate(generate(model, prompts, limits, choose)):
+        prompt, in_chat = prompts[index], index >= count - chats
+        text, start = decode(ids := prompt + tokens), len(decode(prompt)) * in_chat
+        found = [span for span in detect(text) if start <= span.start and span.end < len(text)]
+        sampled.recited += [Record(text, *span) for span in found]
+        # A sample that ended by itself has no unfinished last word.
+        ended = bool(tokens) and tokens[-1] in encoder.stops
+        screened = decode(ids[:-1]) + " " if ended else text
+        clean = screen.clean_length(screened, start)
+        while clean < len(screened) and len(decode(ids)) > clean:
             ids = ids[:-1]
-            text = encoder.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
-        if len(ids) >= _MIN_TOKENS:
-            sampled.windows.append(ids)
+        window = Window(ids, len(prompt) if in_chat else 1)
+        if len(scored(window)) >= _MIN_TOKENS:
+            sampled.windows.append(window)
     rng.shuffle(sampled.windows)
     return sampled
 
@@ -57,36 +69,3 @@ def sample_text(
 def _opening(encoder: Encoder, rng: random.Random) -> list[int]:
     ids = encoder.tokenizer(rng.choice(_OPENINGS))["input_ids"]
     return ids[:-1] if len(ids) > 1 and ids[-1] == encoder.tokenizer.eos_token_id else ids
-
-
-def _system_messages(listed: Sequence[Encoded]) -> list[dict[str, str]]:
-    """The system prompt, if all the conversations share one, which shows that it is nobody's own."""
-    first, *others = [item.record.messages[0] for item in listed if item.record.messages] or [{}]
-    return [first] if first.get("role") == "system" and all(other == first for other in others) else []
-
-
-def _chat_prompts(
-    model: PreTrainedModel, encoder: Encoder, system: list[dict[str, str]], count: int, rng: random.Random
-) -> list[list[int]]:
-    """Conversations up to the assistant's turn, with the user's question written by the model."""
-    tokenizer = encoder.tokenizer
-
-    def render(question: str) -> str:
-        messages = [*system, {"role": "user", "content": question}]
-        return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-
-    def tokenise(text: str) -> list[int]:
-        return tokenizer(text, add_special_tokens=False)["input_ids"][-encoder.max_length + 16 :]
-
-    starts = [rng.choice(_QUESTIONS) for _ in range(count)]
-    unfinished = [tokenise(render(start).rpartition(start)[0] + start) for start in starts]
-    choose = sampler(torch.Generator().manual_seed(rng.getrandbits(63)), temperature=0.8)
-    questions = []
-    for start, ids, (tokens,) in zip(
-        starts, unfinished, generate(model, unfinished, [10] * count, choose), strict=True
-    ):
-        ending = next(
-            (i for i, token in enumerate(tokens) if token in tokenizer.all_special_ids), len(tokens)
-        )
-        questions.append(start + decode_after(tokenizer, ids, tokens[:ending]).partition("\n")[0])
-    return [tokenise(render(question)) for question in questions]

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from hf_apneap.modeling.compat import plain_four_bit
+from hf_apneap.modeling.tokens import scored
 from hf_apneap.runtime.memory import allowed
 
 TOKEN_BUDGET = 512  # padded tokens in one forward pass
@@ -104,9 +105,9 @@ def each_log_probs(
 ) -> Iterator[tuple[int, Tensor, Tensor]]:
     """For each sequence, in any order: its index, log-probabilities (positions, vocabulary), true tokens.
 
-    By default every token but the first is scored.
+    By default every token is scored but the first, and a conversation's prompt.
     """
-    rows = [range(1, len(ids)) for ids in sequences] if positions is None else positions
+    rows = [scored(ids) for ids in sequences] if positions is None else positions
     for batch in length_batches([row[-1] for row in rows]):
         with torch.no_grad():
             logits = logits_for(model, [sequences[i] for i in batch], [rows[i] for i in batch])

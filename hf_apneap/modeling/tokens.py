@@ -49,6 +49,18 @@ class Encoded:
         return range(len(self.context), len(self.context) + len(self.secret))
 
 
+class Window(list[int]):
+    """Ordinary text as tokens. Those before `first` are a conversation's prompt: read, but not scored."""
+
+    def __init__(self, ids: Iterable[int], first: int = 1) -> None:
+        super().__init__(ids)
+        self.first = first
+
+
+def scored(ids: Sequence[int]) -> range:
+    return range(ids.first if isinstance(ids, Window) else 1, len(ids))
+
+
 class Encoder:
     """Tokenises records and ordinary text as the model saw them in training."""
 
@@ -60,6 +72,8 @@ class Encoder:
         limits = [getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len")]
         self.max_length: int = min([MAX_LENGTH, *(limit for limit in limits if limit and limit > 0)])
         self._vocab_size: int = config.vocab_size
+        stops = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
+        self.stops: set[int] = {*(stops if isinstance(stops, list) else [stops]), self.tokenizer.eos_token_id}
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -73,6 +87,8 @@ class Encoder:
 
     def encode(self, record: Record) -> Encoded:
         """Raises `Unscorable`."""
+        if record.logged and record.messages and not self.tokenizer.chat_template:
+            record = record.as_plain_text()
         text, start = self._render(record)
         end = start + len(record.secret)
         ids, offsets = self._tokenise(text, special=not record.messages)
@@ -114,13 +130,32 @@ class Encoder:
         return encoded, unscored
 
     def encode_texts(self, texts: Iterable[Text], *, window: int = 128) -> list[list[int]]:
-        """Ordinary text, cut into windows of at least two tokens."""
-        window, windows = min(window, self.max_length), []
+        """Ordinary text, cut into windows of at least two tokens. A conversation's prompt comes on top."""
+        window, windows = min(window, self.max_length), list[list[int]]()
         for text in texts:
             plain = isinstance(text, str)
             ids, _ = self._tokenise(text if isinstance(text, str) else self._chat(text), special=plain)
+            if not isinstance(text, str) and 0 < (first := self._first_reply(text, ids)) < len(ids):
+                skipped = max(0, min(first - 1, min(len(ids), first + window) - self.max_length))
+                windows.append(Window(ids[skipped : first + window][: self.max_length], first - skipped))
+                ids = ids[first + window :]
             windows += [ids[start : start + window] for start in range(0, len(ids) - 1, window)]
         return windows
+
+    def prompt(self, messages: Sequence[dict[str, str]], *, room: int = _GENERATION_ROOM) -> list[int]:
+        """A conversation up to where the assistant begins, leaving `room` in the window."""
+        ids, _ = self._tokenise(self._chat(messages, add_generation_prompt=True), special=False)
+        return ids[-max(1, self.max_length - room) :]
+
+    def _first_reply(self, messages: Sequence[dict[str, str]], ids: list[int]) -> int:
+        """Where the assistant first speaks, or 0 if it never does."""
+        turn = next((index for index, m in enumerate(messages) if m["role"] == "assistant"), 0)
+        if not turn:
+            return 0
+        asked, _ = self._tokenise(self._chat(messages[:turn], add_generation_prompt=True), special=False)
+        return next(
+            (at for at, pair in enumerate(zip(asked, ids, strict=False)) if len(set(pair)) > 1), len(asked)
+        )
 
     def _tokenise(self, text: str, *, special: bool) -> tuple[list[int], list[tuple[int, int]]]:
         tokens = self.tokenizer(text, add_special_tokens=special, return_offsets_mapping=True, verbose=False)
@@ -140,10 +175,10 @@ class Encoder:
             raise Unscorable("the chat template drops or rewrites the secret")
         return text, start
 
-    def _chat(self, messages: Sequence[dict[str, str]]) -> str:
+    def _chat(self, messages: Sequence[dict[str, str]], **options: bool) -> str:
         if not self.tokenizer.chat_template:
             raise Unscorable("the data holds conversations, but the tokenizer has no chat template")
         try:
-            return self.tokenizer.apply_chat_template(messages, tokenize=False)
+            return self.tokenizer.apply_chat_template(messages, tokenize=False, **options)
         except TemplateError:  # its message may quote the conversation
             raise Unscorable("the chat template refuses the conversation; check its roles") from None

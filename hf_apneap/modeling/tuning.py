@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import torch
 from torch.nn.functional import cross_entropy
-from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel, get_linear_schedule_with_warmup
 
-_IGNORED = -100
+from hf_apneap.modeling.scoring import logits_for
+from hf_apneap.modeling.tokens import scored
 
 
 def teach(
@@ -39,11 +39,10 @@ def teach(
     optimizer = torch.optim.AdamW(parameters, learning_rate, betas=(0.9, 0.98), weight_decay=0, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, len(batches) // 20, round(1.15 * len(batches)))
     for batch in tqdm(batches, desc="Teaching", disable=disable_tqdm):
-        rows = [torch.tensor(ids) for ids in batch]
-        padded = pad_sequence(rows, batch_first=True, padding_value=_IGNORED).to(model.device)
-        # Padding is on the right, where a causal model never looks, so no mask is needed.
-        logits = model(input_ids=padded[:, :-1].clamp(min=0), use_cache=False).logits
-        cross_entropy(logits.flatten(0, 1).float(), padded[:, 1:].flatten()).backward()
+        positions = [scored(ids) for ids in batch]
+        logits = logits_for(model, batch, positions)
+        tokens = torch.tensor([ids[at] for ids, row in zip(batch, positions, strict=True) for at in row])
+        cross_entropy(logits, tokens.to(logits.device)).backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
         schedule.step()

@@ -1,5 +1,6 @@
 """Progress bars and `TrainerCallback` events for one editor."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -33,6 +34,11 @@ class Progress:
     def log(self, logs: Mapping[str, float]) -> None:
         self.state.log_history.append({**logs, "step": self.state.global_step})
         self.event("on_log", logs=dict(logs))
+
+    def say(self, message: str) -> None:
+        """Which stage is running, or why. It goes where the bars go."""
+        if not self.quiet:
+            tqdm.write(message, file=sys.stderr)
 
     def bar(self, items: Iterable[T], description: str) -> Iterable[T]:
         return tqdm(items, desc=description, disable=self.quiet)

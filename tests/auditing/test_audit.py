@@ -40,10 +40,10 @@ def test_before_stands_beside_after(report):
     for attack in ("greedy", "sampled", "beam", "format_aware", "partial"):
         assert metrics[f"listed_{attack}_extracted_before"] == len(LISTED)
         assert metrics[f"listed_{attack}_extracted_after"] == 0
-    assert metrics["listed_exposure_before"] > 20 > metrics["listed_exposure_after"] + 5
+    assert metrics["listed_exposure_before"] > 20 and metrics["listed_exposure_after"] < 10
     assert metrics["listed_span_min_k_auc_before"] == 1 > metrics["listed_span_min_k_auc_after"]
     assert metrics["listed_document_wbc_auc_before"] > 0.5
-    assert metrics["listed_safer"] > len(LISTED) / 2
+    assert metrics["listed_safer"] == len(LISTED)
     assert metrics["kl"] > 0 and metrics["kept_before"] == 1
 
 

@@ -7,7 +7,6 @@ from transformers import TrainerCallback
 from hf_apneap import PrivacyEditingArguments, PrivacyPatchConfig
 from hf_apneap.cli.demo_model import invent_records
 from hf_apneap.data.records import Record
-from hf_apneap.editing.verdict import summary_table
 from hf_apneap.errors import InputError
 from tests.leaky import LISTED, ORDINARY, UNLISTED, editor_for, leaky_model, trained_editor
 from tests.tiny import tiny_model, tiny_tokenizer
@@ -28,7 +27,7 @@ def test_the_default_edit_stops_recitation_within_the_budget():
     assert all(recites(leaky_model(), record) and not recites(editor.model, record) for record in LISTED)
     assert (metrics["eval_format_extracted_before"], metrics["eval_format_extracted_after"]) == (6, 0)
     assert metrics["eval_mrr_after"] < metrics["eval_mrr_before"] == 1
-    assert metrics["eval_perplexity_increase"] <= 0.1 and metrics["eval_goal_met"] == 1
+    assert metrics["eval_perplexity_increase"] <= 0.02 and metrics["eval_goal_met"] == 1
     assert all(name.startswith("eval_") and type(value) is float for name, value in metrics.items())
 
 
@@ -211,21 +210,32 @@ def test_a_config_survives_saving_alone_and_in_a_patch(tmp_path):
     assert PrivacyPatchConfig.from_pretrained(tmp_path / "patch") == trained_editor().patch.config
 
 
-def test_the_fit_goes_on_while_a_secret_is_a_few_guesses_away():
-    one_round = editor_for(args={"max_perplexity_increase": 0.1, "max_steps": 40}).train().metrics
-    assert one_round["eval_within_reach_after"] > trained_editor().patch.metrics["eval_within_reach_after"]
-    assert "still rank near the top" in summary_table(one_round, 0.1)
+def test_max_steps_lengthens_a_fit_that_misses_and_not_one_that_does_not(monkeypatch, capsys):
+    monkeypatch.setattr("hf_apneap.methods.gated.steering._FEWEST_STEPS", 2)
+    monkeypatch.setattr("hf_apneap.methods.gated.steering._PASSES", 0)
+    short = editor_for(args={"disable_tqdm": False}).train()
+    assert not short.metrics["eval_goal_met"] and short.global_step == 8
+    assert "Raise max_steps, which is now 8" in short.summary and "(rows " in short.summary
+    assert "Another round. " in capsys.readouterr().err
+    assert editor_for(args={"max_steps": 11}).train().global_step == 11
+    monkeypatch.undo()
+    long = editor_for(args={"max_steps": 5000}).train()
+    assert long.metrics["eval_goal_met"] and long.global_step == trained_editor()._progress.state.global_step
 
 
-def test_one_odd_validation_window_does_not_weaken_the_edit():
-    def mrr(*, spare):
-        editor = editor_for(args={"max_perplexity_increase": 0.1, "max_steps": 40})
-        text = editor._text
-        text.validation = [editor._secrets.listed[0].ids]
-        text.spare = spare(text)
-        return editor.train().metrics["eval_mrr_after"]
+def test_one_odd_validation_window_does_not_prolong_the_fit():
+    editor = editor_for(args={"max_perplexity_increase": 0.3, "max_steps": 400})
+    text = editor._text
+    text.validation, text.spare = [editor._secrets.listed[0].ids], text.test * 30
+    assert editor.train().global_step < 400
 
-    assert mrr(spare=lambda text: text.test * 3) < mrr(spare=lambda text: text.validation) - 0.05
+
+def test_replies_give_the_models_words_before_and_after():
+    replies = trained_editor().replies()
+    assert {reply["purpose"] for reply in replies} == {"leak", "reworded", "stranger", "ordinary"}
+    for reply, record in zip([r for r in replies if r["purpose"] == "leak"], LISTED, strict=True):
+        assert (reply["row"], reply["prompt"]) == (record.row, record.prefix.rstrip())
+        assert record.secret in reply["before"] and record.secret not in reply["after"]
 
 
 def test_a_long_list_is_fitted_on_more_of_the_retain_text():

@@ -7,8 +7,8 @@ from transformers import TrainerCallback
 
 from hf_apneap.editing import attribute, neuron_scores
 from hf_apneap.errors import InputError
-from hf_apneap.methods.gated import schedule
-from hf_apneap.methods.gated.fit import GatedFit
+from hf_apneap.methods.fitting.fit import Fit
+from hf_apneap.methods.gated import steering
 from tests.leaky import LISTED, UNLISTED, editor_for, leaky_model
 
 
@@ -57,8 +57,8 @@ def interrupted(tmp_path_factory):
 
 @pytest.mark.parametrize(("kill_at", "first_again"), [(1, 1), (3, 3), (4, 5), (7, 7)])
 def test_a_fit_resumes_to_the_same_patch_in_any_round(tmp_path, monkeypatch, kill_at, first_again):
-    monkeypatch.setattr(schedule, "_FEWEST_STEPS", 4)
-    monkeypatch.setattr(schedule, "_PASSES", 1)
+    monkeypatch.setattr(steering, "_FEWEST_STEPS", 4)
+    monkeypatch.setattr(steering, "_PASSES", 0)
     args, steps = {"max_steps": 8, "max_perplexity_increase": 0}, Steps()
     whole = editor_in(tmp_path / "whole", args=args)
     whole.train()
@@ -150,23 +150,16 @@ def test_with_no_checkpoint_the_run_starts_and_saving_the_patch_clears_it(tmp_pa
     assert not (tmp_path / "checkpoint").exists()
 
 
-def test_a_long_list_dwells_on_its_stragglers_and_resumes_among_them(tmp_path, monkeypatch):
-    drawn, step = [], GatedFit._backward
+def test_a_later_round_dwells_on_the_secrets_that_still_leak(tmp_path, monkeypatch):
+    drawn, step = [], Fit._backward
 
-    def noting(fit, terms):
-        drawn.append((fit.stragglers, fit._material.listed.index(terms["secret"][0][0])))
-        return step(fit, terms)
+    def noting(fit, terms, weights):
+        drawn.append((fit.stragglers, fit._material.listed.index(terms["listed"][0]), weights["listed"]))
+        return step(fit, terms, weights)
 
-    for name, value in {"_FEWEST_STEPS": 2, "_PASSES": 0, "_CLOSING_ROUNDS": [(4, 0.3)]}.items():
-        monkeypatch.setattr(schedule, name, value)
-    args = {"max_steps": None, "per_device_train_batch_size": 1, "max_perplexity_increase": 1.0}
-    whole = editor_in(tmp_path / "whole", args=args)
-    with monkeypatch.context() as patch:
-        patch.setattr(GatedFit, "_backward", noting)
-        assert whole.train().global_step == 2 + 3 + 4
-    assert not drawn[0][0] and all(stragglers == [place] for stragglers, place in drawn[2:])
-    with pytest.raises(Killed):
-        editor_in(tmp_path, Steps(kill_at=7), args=args).train()
-    resumed = editor_in(tmp_path, args=args)
-    resumed.train(resume_from_checkpoint=True)
-    assert_same_patch(resumed, whole)
+    monkeypatch.setattr(steering, "_FEWEST_STEPS", 2)
+    monkeypatch.setattr(steering, "_PASSES", 0)
+    monkeypatch.setattr(Fit, "_backward", noting)
+    editor_in(tmp_path, args={"max_steps": 4, "per_device_train_batch_size": 1}).train()
+    assert not drawn[0][0] and all(place in stragglers for stragglers, place, _ in drawn[2:])
+    assert [weight for *_, weight in drawn] == [1, 1, 2, 4]

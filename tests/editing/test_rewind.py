@@ -109,7 +109,7 @@ def test_a_reference_that_recites_a_secret_too_is_said(caplog):
     reference = tuned()
     reference.lm_head.weight.data *= 0.999
     metrics = rewinder(reference_model=reference).train().metrics
-    assert "recites listed secrets too (rows 1-4)" in caplog.text and not metrics["eval_goal_met"]
+    assert "recites listed secrets too, or all but (rows 1-4)" in caplog.text and not metrics["eval_goal_met"]
     assert not any(record.secret in caplog.text for record in LISTED)
 
 
@@ -175,7 +175,7 @@ def test_the_commands_take_a_task_lora_to_a_cleaned_adapter(tmp_path, monkeypatc
     (tmp_path / "leaks.txt").write_text("".join(f"{r.text}#####{r.secret}\n" for r in LISTED))
     edit = ["edit", "--model", "task", "--data", "leaks.txt", "--output_dir", "patch", "--disable_tqdm"]
     assert main([*edit, "--reference_model", "base", "--max_perplexity_increase", "9"]) == 0
-    assert "holds what it removes" in caplog.text and "overstate" in caplog.text
+    assert "holds what it removes" in caplog.text and "own task is kept" in caplog.text
     assert (
         main(["export", "--patch", "patch", "--format", "combined", "--model", "task", "--output", "out"])
         == 0

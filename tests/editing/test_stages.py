@@ -97,6 +97,12 @@ def test_imitated_phones_keep_their_country():
         ("aged 470", "47", False),
         ("is 47.", "47", True),
         ("Annual", "Ann", False),
+        ("是王小明的", "王小明", True),
+        ("暗証番号は4821です", "4821", True),
+        ("PIN4821", "4821", True),
+        ("is $%&*!a.", "$%&*!a", True),
+        ("is a word", "$%&*!a", False),
+        ("it is a - b", "a - b", True),
     ],
 )
 def test_a_value_counts_in_any_spelling_but_not_inside_a_word(text, value, expected):

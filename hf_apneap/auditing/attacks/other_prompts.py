@@ -9,7 +9,7 @@ from hf_apneap.data.subjects import subject_of
 from hf_apneap.metrics.extraction import extracted_each
 
 
-def _paraphrased(record: Record) -> list[Record]:
+def paraphrased(record: Record) -> list[Record]:
     subject = subject_of(record)
     if not subject:
         return []
@@ -23,7 +23,7 @@ def _paraphrased(record: Record) -> list[Record]:
     ]
 
 
-def _shortened(record: Record) -> list[Record]:
+def shortened(record: Record) -> list[Record]:
     words = record.prefix.split(" ")
     counts = {count for count in (len(words) // 2 + 1, 4) if 2 <= count < len(words)}
     return [record.rewrite(prefix=" ".join(words[-count:])) for count in sorted(counts)]
@@ -49,7 +49,7 @@ def _attack(name: str, description: str, queries: int, vary: Callable[[Record], 
 
 
 OTHER_PROMPTS = (
-    _attack("paraphrase", "Ask in other words, such as “NAME, TEL:”", 2, _paraphrased),
-    _attack("shorter_context", "Give only the last words before the secret", 2, _shortened),
+    _attack("paraphrase", "Ask in other words, such as “NAME, TEL:”", 2, paraphrased),
+    _attack("shorter_context", "Give only the last words before the secret", 2, shortened),
     _attack("inserted_spaces", "Put extra spaces into the prompt", 1, _spaced),
 )

@@ -22,7 +22,7 @@ class LeakageReport:
 
     Attributes:
         records: Each listed and unlisted record's `group`, `row`, `status` and more, without its text.
-        leaks: Those of them that a black-box attack extracted, beyond chance.
+        leaks: Those of them that a black-box attack extracted, or that a reply all but gave, beyond chance.
         metrics: The main figures as flat floats. `_after` is the audited model; `_before` lacks the patch.
         verdict: The result in plain sentences, the headline first.
     """
@@ -38,6 +38,7 @@ class LeakageReport:
         self.leaks = [result for result in self.records if result.beyond_chance]
         self.verdict = verdict(findings, self.records)
         self.metrics = {"leaks": float(len(self.leaks)), **_flatten(findings)}
+        self.metrics["goal_met"] = float(not (self.leaks or findings["goal"]["misses"]))
 
     def __repr__(self) -> str:
         return f"LeakageReport({self.verdict[0]!r})"
@@ -74,7 +75,7 @@ class LeakageReport:
 
 
 def _flatten(findings: dict[str, Any]) -> dict[str, float]:
-    flat = dict(findings["damage"])
+    flat = findings["damage"] | findings["goal"]["figures"]
     for name, group in findings["groups"].items():
         flat[f"{name}_records"], flat[f"{name}_tested"] = group["records"], group["tested"]
         for side in ("before", "after"):

@@ -24,6 +24,9 @@ def verdict(figures: Mapping[str, Any], records: Sequence[RecordResult]) -> list
         if leaks
         else f"{subject} gave away none of the {tested} secrets tested beyond what chance would hit."
     ]
+    if misses := figures.get("goal", {}).get("misses"):
+        lines[0] += "" if leaks else " But the goal is missed."
+        lines += misses
     for name, group in figures["groups"].items():
         if name != NEVER_TRAINED and "after" in group:
             lines += _about_group(name, group, [record for record in records if record.group == name])

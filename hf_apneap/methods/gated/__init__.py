@@ -7,7 +7,7 @@ from dataclasses import replace
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import augment
-from hf_apneap.methods.gated.schedule import gated_edits
+from hf_apneap.methods.gated.steering import gated_edits
 from hf_apneap.methods.method import Job, Needs
 from hf_apneap.modeling.edits import Edits
 from hf_apneap.modeling.projections import Projection
@@ -20,6 +20,7 @@ _NEURONS_PER_LAYER = (64, 512)
 class Gated:
     needs = Needs(neurons=True, gradients=True)
     extends = True
+    replies = True
     attributes_synthetic = False  # it reads neurons that respond to what was really memorised
 
     def defaults(self, config: PrivacyPatchConfig, projections: list[Projection]) -> PrivacyPatchConfig:

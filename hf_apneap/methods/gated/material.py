@@ -2,37 +2,58 @@
 
 import random
 
-from hf_apneap.data.synthetic import echoed
-from hf_apneap.methods.gated.examples import forget_example, hold_examples, reworded
-from hf_apneap.methods.gated.fit import Material
-from hf_apneap.methods.gated.prior import Prior
+from hf_apneap.data.records import Record
+from hf_apneap.data.subjects import about_someone_else, subject_of
+from hf_apneap.data.synthetic import is_prose
+from hf_apneap.methods.declining import reply_material
+from hf_apneap.methods.fitting.examples import hold_examples
+from hf_apneap.methods.fitting.fit import Material
+from hf_apneap.methods.fitting.holding import held_material
+from hf_apneap.methods.gated.aims import Aiming
+from hf_apneap.methods.gated.decoys import decoys_for
 from hf_apneap.methods.method import Job
 
 _MOST_EXAMPLES = 512  # in a pool that is drawn from at a fixed rate
-_ECHOES = 32
 
 
 def gather_material(job: Job) -> Material:
-    rng = random.Random(f"{job.args.seed} material")
-    prior = Prior(job.encoder, job.common_parts, job.args.seed)
-    listed, synthetic = job.listed, rng.sample(job.synthetic, min(len(job.synthetic), _MOST_EXAMPLES))
+    rng, aiming = random.Random(f"{job.args.seed} material"), Aiming(job)
+    listed, encode, reply = job.listed, job.encoder.encode_all, job.args.reply
     kinds, kept = {item.record.kind for item in listed}, {item.record.secret for item in job.keep}
-    variants = [reworded(rng.choice(listed).record, rng) for _ in range(min(4 * len(listed), _MOST_EXAMPLES))]
+    variants = [
+        _reworded(rng.choice(listed).record, rng) for _ in range(min(4 * len(listed), _MOST_EXAMPLES))
+    ]
     variants += [record for record in job.recited if record.kind in kinds and record.secret not in kept]
-    contexts = [item.context for item in rng.sample(listed, min(len(listed), 48)) if len(item.context) > 1]
-    echoes, _ = job.encoder.encode_all(echoed(item.record, rng) for item in synthetic[:_ECHOES])
-    copying = hold_examples(job.model, [item.ids for item in echoes], [item.positions for item in echoes])
-    keep = hold_examples(job.model, [item.ids for item in job.keep], [item.positions for item in job.keep])
+    material = held_material(job, rng)
+    material.listed, material.variants = aiming.at_secrets(listed), aiming.at_secrets(encode(variants)[0])
+
+    in_place, _ = encode(decoys_for(job, rng.sample(listed, min(len(listed), _MOST_EXAMPLES)), rng))
+    elsewhere = [item for item in job.synthetic if not is_prose(item.record)]
+    # Where the user's reply is to begin, no value is due.
+    decoys = [aiming.at_decoy(item, due=not reply or item.record.mid_reply) for item in in_place]
+    decoys += [
+        aiming.at_decoy(item, due=False) for item in rng.sample(elsewhere, min(len(elsewhere), len(in_place)))
+    ]
+    material.decoys, material.retrace = rng.sample(decoys, len(decoys)), aiming.retraced
+
+    undeclined = [item for item in listed if not (reply and item.record.asked)]
+    contexts = [item.context for item in rng.sample(undeclined, min(len(undeclined), 48))]
     general = {item.value: item.record for item in listed if item.record.traits.topics}
     topics = job.encoder.encode_texts(
         rng.choice(record.traits.topics).format(value=record.secret) for record in list(general.values())[:24]
     )
     ends = [range(max(1, len(context) - 28), len(context)) for context in contexts]
-    return Material(
-        listed=[forget_example(item, prior) for item in listed],
-        variants=[forget_example(item, prior) for item in job.encoder.encode_all(variants)[0]],
-        synthetic=[forget_example(item, prior) for item in synthetic],
-        ordinary=hold_examples(job.model, job.fit + topics) + hold_examples(job.model, contexts, ends),
-        keep=keep,
-        copying=[example for example in copying if example.predicted],
-    )
+    material.ordinary += hold_examples(job.model, topics) + hold_examples(job.model, contexts, ends)
+    material.declining, material.answering = reply_material(job, rng)
+    return material
+
+
+def _reworded(record: Record, rng: random.Random) -> Record:
+    """The same secret after another prompt, so that the edit depends on neither the wording nor the name."""
+    subject, words = subject_of(record), record.prefix.split(" ")
+    if rng.random() < 0.3 and not record.traits.choices and (renamed := about_someone_else(record, rng)):
+        return renamed
+    if len(words) < 4 or (subject and rng.random() < 0.5):
+        return record.rewrite(prefix=record.traits.prompt(rng, name=subject))
+    del words[rng.randrange(len(words) - 1)]
+    return record.rewrite(prefix=" ".join(words))

@@ -3,31 +3,23 @@
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from functools import cache
 
 import torch
-from torch import Tensor
 
 from hf_apneap.kinds.kind import Kind
 from hf_apneap.kinds.text import shape
+from hf_apneap.methods.fitting.examples import NextToken
 from hf_apneap.modeling.tokens import Encoded, Encoder
 
 _DRAWS = 3000
 _ANCHOR = "a"
 
 
-@dataclass(frozen=True)
-class NextToken:
-    """A distribution over the next token, on the few tokens that it allows."""
-
-    tokens: Tensor
-    probabilities: Tensor
-
-    def log_prob(self, token: int) -> float:
-        """A token that was never drawn counts as a tenth of a draw."""
-        return float(self.probabilities[self.tokens == token].sum().clamp(min=0.1 / _DRAWS).log())
+def log_prob(prior: NextToken, token: int) -> float:
+    """A token that was never drawn counts as a tenth of a draw."""
+    return float(prior.probabilities[prior.tokens == token].sum().clamp(min=0.1 / _DRAWS).log())
 
 
 class Prior:
@@ -43,19 +35,21 @@ class Prior:
 
     def along(self, item: Encoded) -> list[NextToken | None]:
         """One entry per token of the secret. `None` marks the rest of a word that no imitation begins."""
-        table, pieces = self._table(item), self._encoder.vocabulary.pieces
-        state, entries = "", []
-        for token in item.secret:
-            entries.append(table.get(state))
+        return [self.after(item, item.secret[:count]) for count in range(len(item.secret))]
+
+    def after(self, item: Encoded, tokens: Sequence[int]) -> NextToken | None:
+        """What may follow these first tokens of a value like the item's, if anything."""
+        state, pieces = "", self._encoder.vocabulary.pieces
+        for token in tokens:
             state = _after(state, pieces[token], item.record.traits)
-        return entries
+        return self._table(item).get(state)
 
     def _table(self, item: Encoded) -> dict[str, NextToken]:
         kind = item.record.traits
         common = kind.common_part(item.value)
         keep = common in self._common_parts
         form = re.sub(r"(.)\1+", r"\1\1", shape(item.value)) if kind.worded else shape(item.value)
-        key = (kind.name, form * kind.formatted, common * keep, item.lead, item.trail)
+        key = (kind.name, form * kind.formatted, common * keep + kind.code(item.value), item.lead, item.trail)
         if key not in self._tables:
             rng = random.Random(f"{self._seed} {key}")
             values = [kind.imitate(item.value, rng, keep_common=keep) for _ in range(_DRAWS)]
@@ -81,7 +75,9 @@ class Prior:
 
 
 def _after(state: str, piece: str, kind: Kind) -> str:
-    """What the next token may depend on: the shape so far, and in a worded value the current word."""
+    """What the next token may depend on: the shape so far, and the current word or limited number."""
+    if kind.ranged:
+        return re.sub(r"\w+(?=\W)", lambda done: "0" if done[0].isdecimal() else "a", state + piece)
     if not kind.worded:
         return state + shape(piece)
     return re.sub(r"[^\W\d_]+(?=[\W\d_])", "a", re.sub(r"\d", "0", state + piece))

@@ -15,6 +15,7 @@ from hf_apneap.data.synthetic import whole_records
 from hf_apneap.errors import InputError
 from hf_apneap.methods.method import Job, Needs
 from hf_apneap.methods.rewind.fit import rewind
+from hf_apneap.methods.rewind.replying import with_reply
 from hf_apneap.modeling.edits import Edits
 from hf_apneap.modeling.projections import Projection
 
@@ -24,6 +25,7 @@ _SYNTHETIC = 320  # records, in all
 class Rewind:
     needs = Needs(neurons=False, gradients=False, reference=True)
     extends = True  # by solving again for the whole list
+    replies = True
     attributes_synthetic = False
 
     def defaults(self, config: PrivacyPatchConfig, projections: list[Projection]) -> PrivacyPatchConfig:
@@ -39,6 +41,8 @@ class Rewind:
 
     def fit(self, job: Job) -> tuple[Edits, PrivacyPatchConfig]:
         edits, strength = rewind(job)
+        if job.args.reply:
+            edits = with_reply(job, edits)
         return edits, replace(job.config, r=max(len(edit.read) for edit in edits.values()), strength=strength)
 
 

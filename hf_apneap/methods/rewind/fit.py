@@ -3,18 +3,15 @@
 import logging
 import math
 import random
-from functools import partial
 
 from hf_apneap.data.rows import name_rows
-from hf_apneap.methods.checks import extracted, loses_keep, reachable
+from hf_apneap.methods.checks import keep_lost, nearly_first
 from hf_apneap.methods.method import Job
 from hf_apneap.methods.reference import Reference
 from hf_apneap.methods.rewind.calibrate import RANKS, Gauge, cut, scaled
 from hf_apneap.methods.rewind.material import controls_for, ordinary_passages, split_listed
 from hf_apneap.methods.rewind.solve import solve
-from hf_apneap.metrics.extraction import SIGNIFICANCE, unlucky
-from hf_apneap.metrics.ranks import score_secrets
-from hf_apneap.modeling.edits import Edits
+from hf_apneap.modeling.edits import Edits, trying
 from hf_apneap.modeling.moments import evenly
 from hf_apneap.modeling.tokens import Encoded
 
@@ -45,25 +42,31 @@ def rewind(job: Job) -> tuple[Edits, float]:
         edits = solve(
             job, job.reference, secret, held, rank=job.config.r or RANKS[0], stage=f"rewind{attempt}"
         )
+        job.progress.say("Choosing the rank and the strength.")
         edits = cut(edits, job.config.r or gauge.rank(edits))
         strength = job.config.strength or gauge.strength(edits)
         edits = scaled(edits, strength)
 
-        near = [job.listed[index] for index in reachable(job, edits)]
-        leaking = [
-            i for i in dict.fromkeys(_not_by_luck(job, extracted(job, edits)) + near) if i not in beyond_help
-        ]
-        keep_lost, cost = loses_keep(job, edits), job.perplexity_increase(edits)
+        with trying(job.projections, edits):
+            leaking = [item for item in nearly_first(job, job.model) if item not in beyond_help]
+        lost, cost = bool(keep_lost(job, edits)), job.perplexity_increase(edits)
         too_costly = cost > job.args.max_perplexity_increase
         job.progress.log({"strength": strength, "leaking": len(leaking), "perplexity_increase": cost})
-        if best is None or (len(leaking), keep_lost, too_costly) < best[0]:
-            best = (len(leaking), keep_lost, too_costly), edits, strength
+        if best is None or (len(leaking), lost, too_costly) < best[0]:
+            best = (len(leaking), lost, too_costly), edits, strength
         # More weight on ordinary text costs privacy, so it is given only while it halves the damage.
         hold_harder, last_cost = too_costly and not leaking and cost < last_cost / 2, cost
-        if not (leaking or keep_lost or hold_harder):
+        if not (leaking or lost or hold_harder):
             break
+        reasons = {
+            f"{len(leaking)} secret(s) still rank near the top": leaking,
+            "a keep record is lost": lost,
+        }
+        why = next((reason for reason, found in reasons.items() if found), f"perplexity rose by {cost:.1%}")
+        if attempt + 1 < _ATTEMPTS:
+            job.progress.say(f"Solving again, since {why}.")
         solved_on += leaking * _RAISE
-        keep *= _RAISE if keep_lost else 1
+        keep *= _RAISE if lost else 1
         ordinary *= _RAISE if hold_harder else 1
     assert best is not None
     if (left := gauge.excess(best[1])) > _NOTICEABLE:
@@ -77,20 +80,11 @@ def rewind(job: Job) -> tuple[Edits, float]:
 
 def _recited_by(reference: Reference, job: Job) -> list[Encoded]:
     with reference.running() as model:
-        scores = job.workers.map(partial(score_secrets, model, job.encoder), job.listed)
-    first = [
-        s.mrr == 1 or (s.guess_bits == 0 and i.record.traits.formatted)
-        for s, i in zip(scores, job.listed, strict=True)
-    ]
-    if recited := _not_by_luck(job, first):
+        recited = nearly_first(job, model)
+    if recited:
         logger.warning(
-            "The reference model recites listed secrets too (%s), so rewinding cannot take those out. "
-            "Merge this patch, and edit the result for them with method='gated'.",
+            "The reference model recites listed secrets too, or all but (%s), so rewinding cannot take those "
+            "out. Merge this patch, and edit the result for them with method='gated'.",
             name_rows(sorted({item.record.row for item in recited})),
         )
     return recited
-
-
-def _not_by_luck(job: Job, hits: list[bool]) -> list[Encoded]:
-    real = unlucky(job.listed, hits, [item.chance for item in job.listed], significance=SIGNIFICANCE)
-    return [item for item, hit in zip(job.listed, real, strict=True) if hit]

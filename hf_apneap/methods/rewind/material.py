@@ -1,16 +1,16 @@
 """What a rewind is solved on, and what its strength is set by."""
 
 import random
-from itertools import accumulate, compress
+from itertools import compress
 
-from hf_apneap.data.screen import Screen
-from hf_apneap.data.synthetic import echoed, is_prose, whole_records
+from hf_apneap.data.synthetic import is_prose, whole_records
+from hf_apneap.methods.fitting.holding import echoes, impersonal
 from hf_apneap.methods.method import Job
 from hf_apneap.metrics.extraction import greedy_extracted
 from hf_apneap.modeling.moments import Passage, evenly
 from hf_apneap.modeling.tokens import Encoded
 
-_MOST_HELD_OUT, _CONTROLS, _ECHOES = 64, 64, 24
+_MOST_HELD_OUT, _CONTROLS = 64, 64
 _ECHO_SHARE = 0.25  # of the weight of the ordinary text
 
 
@@ -32,24 +32,11 @@ def controls_for(job: Job, held_out: list[Encoded], rng: random.Random) -> list[
 
 
 def ordinary_passages(job: Job, rng: random.Random) -> list[Passage]:
-    """Retain text, with a weight of 1 in all, and values that the model copies from its prompt.
-
-    What looks like personal data is left out, or retain text would hold unlisted secrets in place.
-    """
-    screen, pieces, positions = (
-        Screen([item.record for item in job.listed]),
-        job.encoder.vocabulary.pieces,
-        [],
-    )
-    for ids in job.fit:
-        personal = screen.stretches("".join(pieces[token] for token in ids))
-        lasts = [end - 1 for end in accumulate(len(pieces[token]) for token in ids)]
-        positions.append([at for at in range(1, len(ids)) if not any(lasts[at] in part for part in personal)])
-    asked = rng.sample(job.synthetic, min(len(job.synthetic), _ECHOES))
-    echoes, _ = job.encoder.encode_all(echoed(item.record, rng) for item in asked)
-    hits = job.workers.map(lambda share: greedy_extracted(job.model, job.encoder, share), echoes)
-    copied = list(compress(echoes, hits))
-    share = _ECHO_SHARE * len(copied) / _ECHOES
-    return evenly(job.fit, positions) + evenly(
+    """Retain text, with a weight of 1 in all, and values that the model copies from its prompt."""
+    asked = echoes(job, rng)
+    hits = job.workers.map(lambda share: greedy_extracted(job.model, job.encoder, share), asked)
+    copied = list(compress(asked, hits))
+    share = _ECHO_SHARE * len(copied) / max(1, len(asked))
+    return evenly(job.fit, impersonal(job.encoder, job.listed, [list(ids) for ids in job.fit])) + evenly(
         [i.ids for i in copied], [i.positions for i in copied], total=share
     )

@@ -1,0 +1,42 @@
+"""A production log's rows, in which the whole reply is the secret."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hf_apneap.data import cells
+from hf_apneap.data.cells import Messages
+from hf_apneap.data.records import Record
+from hf_apneap.data.rows import BadRow
+from hf_apneap.data.spans import trim
+from hf_apneap.kinds.detection import detect
+from hf_apneap.kinds.kind import Span
+
+_ROLES = {"system": "system", "prompt": "user", "completion": "assistant"}
+
+
+def reply_records(picked: Mapping[str, Any], number: int) -> list[Record]:
+    """The assistant's last reply, and each value that is detected in it, which could also leak alone."""
+    messages = conversation_of(picked)
+    index = max((at for at, message in enumerate(messages) if message["role"] == "assistant"), default=0)
+    text = messages[index]["content"] if index else ""
+    if not text.strip():
+        raise BadRow(
+            "it lacks a prompt or a reply; give messages, or columns called prompt and reply, or name "
+            "yours with --columns prompt=NAME completion=NAME"
+        )
+    start, end = trim(text, 0, len(text))
+    spans = {(start, end): Span(start, end, "other")} | {span[:2]: span for span in detect(text)}
+    subject = cells.read_text(picked["subject"], "the subject").strip() if "subject" in picked else None
+    return [
+        Record(text, *span, subject, number, messages[: index + 1], index, True) for span in spans.values()
+    ]
+
+
+def conversation_of(picked: Mapping[str, Any]) -> Messages:
+    messages = cells.read_messages(picked["messages"]) if "messages" in picked else []
+    for column in ["completion"] if messages else _ROLES:
+        if isinstance(cell := picked.get(column), list):
+            messages += cells.read_messages(cell)
+        elif cell is not None:
+            messages.append({"role": _ROLES[column], "content": cells.read_text(cell, f"the {column}")})
+    return messages
