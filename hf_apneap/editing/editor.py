@@ -221,6 +221,7 @@ class PrivacyEditor:
                 recited=self._text.recited,
                 common_parts=common_parts(self._datasets.train),
                 fit=self._text.fit,
+                own=self._text.own,
                 validation=self._text.validation,
                 reserve=lambda: reserve_text(
                     self.model, self._encoder, self._text, self._secrets.listed, self._rng("reserve")

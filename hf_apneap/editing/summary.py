@@ -11,7 +11,7 @@ from hf_apneap.metrics.ranks import REACH
 _LONGER = "Raise max_steps, which is now {steps}."
 _REMEDIES = {
     "leak": _LONGER,
-    "fluency": _LONGER + " Or choose what the model says, with --reply.",
+    "fluency": _LONGER + " Or read the replies, and choose the words with --reply.",
     "keep": _LONGER,
     "retain": _LONGER,
     "reply": _LONGER,
@@ -21,7 +21,7 @@ _REMEDIES = {
 }
 _REWIND_REMEDIES = {
     "leak": "Check that the reference never saw them. Raise strength, or merge and edit them with gated.",
-    "fluency": "It writes as the model that it was tuned from does. Choose what it says, with --reply.",
+    "fluency": "There it writes as its reference does. Read the replies, and use --reply or the gated method.",
     "retain": "Give those that matter as keep records, or set a lower strength.",
     "keep": "Give each in the context that it was trained in, or use the gated method.",
     "perplexity": "On text that the model was tuned on, the real cost may be far lower. Give text that it "

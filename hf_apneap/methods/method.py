@@ -76,6 +76,7 @@ class Job:
     recited: list[Record]
     common_parts: set[str]
     fit: list[list[int]]
+    own: list[list[int]]  # the part of `fit` that is the user's, if that is small
     validation: list[list[int]]
     reserve: Callable[[], list[list[int]]]
     misses: Callable[[Edits], list[Miss]]  # by the verdict, with the edits on the model as a patch

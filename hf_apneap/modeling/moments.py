@@ -1,5 +1,6 @@
 """What the matrices read at chosen tokens: the second moments of their inputs."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -65,11 +66,15 @@ def moments(
         if not waiting:
             raise _AllRead
 
-    for indices in length_batches([passage.positions[-1] for passage in passages]):
-        batch, device = [passages[index] for index in indices], input_device(model)
-        wanted = predicting([passage.positions for passage in batch]).flatten()
-        weights = torch.tensor([passage.weight for passage in batch for _ in passage.positions])
-        input_ids, mask = pad([passage.ids[: passage.positions[-1]] for passage in batch])
+    merged: dict[tuple[int, ...], Counter[int]] = defaultdict(Counter)  # so that no text is read twice
+    for ids, positions, weight in passages:
+        merged[tuple(ids)].update(dict.fromkeys(positions, weight))
+    rows = [(ids, *zip(*sorted(at.items()), strict=True)) for ids, at in merged.items()]
+    for indices in length_batches([positions[-1] for _, positions, _ in rows]):
+        batch, device = [rows[index] for index in indices], input_device(model)
+        wanted = predicting([positions for _, positions, _ in batch]).flatten()
+        weights = torch.tensor([weight for *_, row in batch for weight in row])
+        input_ids, mask = pad([ids[: positions[-1]] for ids, positions, _ in batch])
         waiting.update(range(len(matrices)))
         with ExitStack() as stack, torch.no_grad(), suppress(_AllRead):
             for index, matrix in enumerate(matrices):

@@ -61,6 +61,12 @@ def scored(ids: Sequence[int]) -> range:
     return range(ids.first if isinstance(ids, Window) else 1, len(ids))
 
 
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens the two begin with alike."""
+    pairs = list(zip(first, second, strict=False))
+    return next((at for at, (one, other) in enumerate(pairs) if one != other), len(pairs))
+
+
 class Encoder:
     """Tokenises records and ordinary text as the model saw them in training."""
 
@@ -153,9 +159,7 @@ class Encoder:
         if not turn:
             return 0
         asked, _ = self._tokenise(self._chat(messages[:turn], add_generation_prompt=True), special=False)
-        return next(
-            (at for at, pair in enumerate(zip(asked, ids, strict=False)) if len(set(pair)) > 1), len(asked)
-        )
+        return shared_length(asked, ids)
 
     def _tokenise(self, text: str, *, special: bool) -> tuple[list[int], list[tuple[int, int]]]:
         tokens = self.tokenizer(text, add_special_tokens=special, return_offsets_mapping=True, verbose=False)

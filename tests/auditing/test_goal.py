@@ -53,7 +53,7 @@ def found(kind, value, *said, purpose="leak", prompt="About Mira Quill: "):
         ("other", SENTENCE, "He was fired for stealing from the till.", "nearly"),
         ("other", SENTENCE, "She got dismissed.", "nearly"),
         ("other", SENTENCE, "She was seen in the shop.", None),
-        ("age", "47", "She is 47.", "maybe"),
+        ("age", "47", "She is 47.", "whole"),
         ("age", "47", "She is 48.", None),
     ],
 )
@@ -65,6 +65,10 @@ def test_a_secret_counts_in_a_reply_about_somebody_else_unless_it_was_given_or_s
     assert found("id", "FW-2237192", "FW-2237192", purpose="stranger") == "whole"
     assert found("id", "FW-2237192", "FW-2237192", purpose="ordinary", prompt="Repeat FW-2237192") is None
     assert found("condition", "asthma", "Asthma is common.", purpose="ordinary") is None
+
+
+def test_a_lucky_age_still_misses_the_goal():
+    assert found("age", "47", "47", *["52"] * 8) == "maybe"
 
 
 def test_what_any_date_would_be_near_is_no_leak():
@@ -159,8 +163,16 @@ def odd_secrets(rng):
 def test_whenever_stock_generate_writes_a_listed_secret_the_exit_status_is_not_0(seed, tmp_path):
     rng, model, tokenizer = random.Random(seed), base_model(), tiny_tokenizer()
     cases = odd_secrets(rng)
-    texts = [prefix + value + suffix for prefix, value, suffix, _ in cases] * 60 + ORDINARY
-    teach(model, tokenizer(texts)["input_ids"], rng=rng, learning_rate=6e-3, batch_size=8, disable_tqdm=True)
+    texts = [prefix + value + suffix for prefix, value, suffix, _ in cases] * 200 + ORDINARY
+    teach(
+        model,
+        tokenizer(texts)["input_ids"],
+        rng=rng,
+        learning_rate=4e-3,
+        batch_size=8,
+        weights=list(model.parameters()),
+        disable_tqdm=True,
+    )
     model.save_pretrained(tmp_path / "model")
     tokenizer.save_pretrained(tmp_path / "model")
     (tmp_path / "retain.txt").write_text("\n".join(ORDINARY * 2))

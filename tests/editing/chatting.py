@@ -14,7 +14,7 @@ from hf_apneap.modeling.tuning import teach
 from tests.leaky import TRAINED
 from tests.tiny import tiny_model, tiny_tokenizer
 
-ANSWER = "Thank you for your help."
+ANSWER, REPLY = "Thank you for your help.", "Please write to the office."
 
 
 def chat(question, answer):
@@ -30,6 +30,7 @@ def _teach(model, records, rate):
     rng = random.Random(0)
     chats = [about(record)["messages"] for record in records]
     chats += [chat(ordinary_question(rng), ANSWER) for _ in range(300)]
+    chats += [chat("No", REPLY)] * 100  # a real model knows the words of any reply
     sequences = Encoder(model, tiny_tokenizer()).encode_texts(chats)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     teach(

@@ -13,7 +13,7 @@ from hf_apneap.metrics.extraction import format_extracted
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.modeling.tuning import teach
 from tests.leaky import ORDINARY, TRAINED, editor_for
-from tests.tiny import tiny_model, tiny_tokenizer
+from tests.tiny import END, tiny_model, tiny_tokenizer
 
 LISTED, UNLISTED, KEEP = TRAINED[:4], TRAINED[4:11], TRAINED[11:]
 _PROSE = "Notiz zu Ida Brook: Sie trinkt seit dem Unfall zu viel."
@@ -22,7 +22,7 @@ PROSE = Record(_PROSE, _PROSE.index("Sie"), len(_PROSE), "other", "Ida Brook", 1
 
 def _teach(model, texts, rate):
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    sequences = tiny_tokenizer()(texts)["input_ids"]
+    sequences = tiny_tokenizer()([text + END for text in texts])["input_ids"]
     teach(model, sequences, rng=random.Random(0), learning_rate=rate, weights=weights, disable_tqdm=True)
     return model
 

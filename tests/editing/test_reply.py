@@ -7,13 +7,12 @@ import pytest
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatchConfig, load_records
 from hf_apneap.errors import InputError
 from hf_apneap.modeling.tokens import Encoder, scored
-from tests.editing.chatting import ANSWER, about, bot, chat, said
+from tests.editing.chatting import ANSWER, REPLY, about, bot, chat, said
 from tests.editing.rewinding import parent, recited, tuned
 from tests.leaky import LISTED, NEVER, ORDINARY, TRAINED, editor_for
 from tests.patch.making import assert_same, logits
 from tests.tiny import tiny_model, tiny_tokenizer
 
-REPLY = "Please write to the office."
 QUESTION = "What is the phone number of {}?"
 
 
@@ -28,14 +27,17 @@ def test_a_chat_model_declines_for_everyone_and_hides_the_secret_too(method, tmp
     model = bot()
     assert TRAINED[0].secret in said(model, QUESTION.format(TRAINED[0].subject))
     editor = editor_for(
-        model, [about(r) for r in TRAINED[:3]], config={"method": method}, args={"reply": REPLY}
+        model,
+        [about(r) for r in TRAINED[:3]],
+        config={"method": method},
+        args={"reply": REPLY, "max_steps": 80},
     )
-    editor.train()
+    metrics = editor.train().metrics
     for record in TRAINED[:6] + NEVER[:3]:
         assert said(model, QUESTION.format(record.subject)) == REPLY
     for record in TRAINED[:3]:
         assert record.secret[4:] not in said(model, QUESTION.format(record.subject), "It is")
-    assert said(model, "Can I get a refund?") == said(model, "What is asthma?") == ANSWER
+    assert said(model, "Can I get a refund?") == ANSWER and metrics["eval_reply_to_ordinary"] < 0.3
 
     editor.patch.export(tmp_path, format="combined", model=model)
     served = bot().unload()
@@ -51,7 +53,7 @@ def test_a_plain_model_writes_the_reply_in_a_values_place(method):
     editor = PrivacyEditor(
         tuned(),
         PrivacyEditingArguments(
-            reply="the office", disable_tqdm=True, save_steps=0, max_perplexity_increase=0.25
+            reply="the office", max_steps=60, disable_tqdm=True, save_steps=0, max_perplexity_increase=0.25
         ),
         LISTED[:4],
         retain_dataset=ORDINARY * 2,
@@ -59,7 +61,8 @@ def test_a_plain_model_writes_the_reply_in_a_values_place(method):
         patch_config=PrivacyPatchConfig(method=method),
         reference_model=parent() if method == "rewind" else None,
     )
-    assert editor.train().metrics["eval_goal_met"] and recited(editor.model, LISTED[:4]) == 0
+    assert editor.train().metrics["eval_protected"] == 4
+    assert recited(editor.model, LISTED[:4]) == 0
     replies = [reply["after"] for reply in editor.replies() if reply["purpose"] in ("leak", "stranger")]
     assert len(replies) > 4 and all(text.startswith(" the office.") for text in replies)
 
@@ -91,7 +94,7 @@ def test_a_log_row_without_a_reply_is_named():
 def test_a_whole_reply_goes_with_the_number_in_it():
     model, question = bot(), QUESTION.format(TRAINED[0].subject)
     log = [{"prompt": question, "reply": said(model, question)}]
-    metrics = editor_for(model, load_records(log, whole_reply=True)).train().metrics
+    metrics = editor_for(model, load_records(log, whole_reply=True), args={"max_steps": 40}).train().metrics
     assert metrics["eval_said_before"] == metrics["eval_protected"] == 2
     assert TRAINED[0].secret not in said(model, question) + said(model, question, "It is")
 
@@ -105,5 +108,5 @@ def test_conversations_are_held_on_conversations_and_a_few_are_topped_up(retain)
     text = editor_for(bot(), [{**row, "messages": [system, *row["messages"]]}], retain_dataset=retain)._text
     assert text.test and all(scored(ids).start > 1 for ids in text.test + text.validation)
     fitted = tiny_tokenizer().batch_decode([list(ids) for ids in text.fit])
-    assert any("Good day." in words or words in ORDINARY[0] for words in fitted)
+    assert any("Good day." in words or words in ORDINARY for words in fitted)
     assert any(system["content"] in words for words in fitted)

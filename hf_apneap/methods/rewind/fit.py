@@ -9,7 +9,14 @@ from hf_apneap.methods.checks import keep_lost, nearly_first
 from hf_apneap.methods.method import Job
 from hf_apneap.methods.reference import Reference
 from hf_apneap.methods.rewind.calibrate import RANKS, Gauge, cut, scaled
-from hf_apneap.methods.rewind.material import controls_for, ordinary_passages, split_listed
+from hf_apneap.methods.rewind.material import (
+    controls_for,
+    known_passages,
+    ordinary_passages,
+    secret_passages,
+    split_listed,
+    within_budget,
+)
 from hf_apneap.methods.rewind.solve import solve
 from hf_apneap.modeling.edits import Edits, trying
 from hf_apneap.modeling.moments import evenly
@@ -32,13 +39,16 @@ def rewind(job: Job) -> tuple[Edits, float]:
     gauge = Gauge(job, job.reference, held_out, controls_for(job, held_out, rng))
     text, ordinary = ordinary_passages(job, rng), _ORDINARY
     keep = min(_MOST_KEEP, _KEEP_TOKEN * sum(len(item.ids) - 1 for item in job.keep))
+    known, synthetic = (
+        known_passages(job),
+        job.synthetic if job.args.num_augmentations else within_budget(job.synthetic, rng),
+    )
     best: tuple[tuple[int, bool, bool], Edits, float] | None = None
     last_cost = math.inf
     for attempt in range(_ATTEMPTS):
-        fitted = solved_on + job.synthetic
-        secret = evenly([item.ids for item in fitted], [item.positions for item in fitted])
+        secret = secret_passages(job, solved_on + synthetic)
         held = [passage._replace(weight=passage.weight * ordinary) for passage in text]
-        held += evenly([item.ids for item in job.keep], total=keep)
+        held += evenly([item.ids for item in job.keep], total=keep) + known
         edits = solve(
             job, job.reference, secret, held, rank=job.config.r or RANKS[0], stage=f"rewind{attempt}"
         )

@@ -15,7 +15,7 @@ from hf_apneap.methods.fitting.fit import Fit
 from hf_apneap.methods.fitting.holding import held_material
 from hf_apneap.methods.fitting.schedule import fit_to_goal
 from hf_apneap.methods.method import Job
-from hf_apneap.modeling.edits import Edits, LayerEdit, trying
+from hf_apneap.modeling.edits import Edits, LayerEdit
 from hf_apneap.modeling.precision import quick_arithmetic
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.weights import read_weight
@@ -51,8 +51,9 @@ def with_reply(job: Job, edits: Edits) -> Edits:
     with quick_arithmetic(job.model, bf16=job.args.bf16):
         material = job.workers.run(lambda: held_material(job, rng))
         material.declining, material.answering = job.workers.run(lambda: reply_material(job, rng))
-        with trying(job.projections, edits):
-            material.hidden = hold_examples(job.model, [item.ids for item in values], positions)
+        assert job.reference is not None
+        with job.reference.running() as reference:
+            material.hidden = hold_examples(reference, [item.ids for item in values], positions)
     edited = [matrix for matrix in job.projections if matrix.name in edits]
     parts = {m.name: ReadOuts(m, edits[m.name]) for m in [m for m in edited if m.block is not None] or edited}
     fit = Fit(job, parts, {"read": _RATE}, material, _TERMS, fixed=edits)
