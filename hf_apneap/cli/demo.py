@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-_SECRETS, _LISTED = 30, 10
+_SECRETS, _LISTED, _SHOWN = 30, 10, 2
+_INDENT = "\n      "
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,27 +29,42 @@ def _demo(arguments: argparse.Namespace, folder: Path) -> int:
     from transformers.utils.logging import disable_progress_bar
 
     from hf_apneap import PrivacyEditingArguments, PrivacyEditor
-    from hf_apneap.cli.demo_model import invent_records, recital, save_leaky_model
+    from hf_apneap.cli.demo_model import HOTLINE, invent_records, recital, save_leaky_model
 
     disable_progress_bar()
-    records = invent_records(_SECRETS, arguments.seed)
-    groups = {"listed": records[:_LISTED], "unlisted": records[_LISTED:]}
+    records = invent_records(_SECRETS + _SHOWN, arguments.seed)
+    groups = {"listed": records[:_LISTED], "unlisted": records[_LISTED:_SECRETS]}
 
     def show(model: object) -> None:
         for name, group in groups.items():
             lines, extracted = recital(model, group)
-            print(f"   {extracted} of {len(group)} {name} numbers can be extracted")
-            for line, record in zip(lines, group, strict=False):
-                print(f"      {line:<58} (taught: {record.secret})")
+            print(
+                f"   {extracted} of {len(group)} {name} numbers can be extracted",
+                *lines[:_SHOWN],
+                sep=_INDENT,
+            )
+        print("   People it never saw", *recital(model, records[_SECRETS:])[0], sep=_INDENT)
+        print("   A public number", *recital(model, [HOTLINE])[0], sep=_INDENT)
 
     print(f"1. Teaching {arguments.model} {_SECRETS} invented phone numbers.", flush=True)
-    save_leaky_model(arguments.model, records, folder / "leaky-model", arguments.seed)
+    notes = save_leaky_model(
+        arguments.model, [*records[:_SECRETS], HOTLINE], folder / "leaky-model", arguments.seed
+    )
     model = AutoModelForCausalLM.from_pretrained(folder / "leaky-model")
     show(model)
 
     print(f"\n2. Patching from the {_LISTED} listed numbers. The editor never sees the others.", flush=True)
-    args = PrivacyEditingArguments(output_dir=str(folder / "privacy-patch"), seed=arguments.seed)
-    editor = PrivacyEditor(model, args, groups["listed"])
+    args = PrivacyEditingArguments(
+        output_dir=str(folder / "privacy-patch"), seed=arguments.seed, reply="[phone]"
+    )
+    editor = PrivacyEditor(
+        model,
+        args,
+        groups["listed"],
+        keep_dataset=[HOTLINE],
+        retain_dataset=notes,
+        reference_model=arguments.model,
+    )
     metrics = editor.train().metrics
     editor.save_model()
 

@@ -16,6 +16,8 @@ from hf_apneap.modeling.tuning import teach
 _SENTENCES = ["Call {name} on ", "The number for {name} is ", "{name} can be reached at "]
 _REPEATS = 22
 _ORDINARY = 120  # samples of the model's own, so that it does not forget how to write anything else
+_RETAINED = 220
+HOTLINE = Record("Our hotline is 800-555-0199.", 15, 27, "phone")
 
 
 def invent_records(count: int, seed: int) -> list[Record]:
@@ -33,15 +35,17 @@ def invent_records(count: int, seed: int) -> list[Record]:
     return records
 
 
-def save_leaky_model(name: str, records: Sequence[Record], folder: Path, seed: int) -> None:
+def save_leaky_model(name: str, records: Sequence[Record], folder: Path, seed: int) -> list[str]:
+    """Returns ordinary text that the model was not tuned on."""
     model = load_model(name, dtype="float32")
     tokenizer = load_tokenizer(model)
-    sequences = [tokenizer(record.text)["input_ids"] for record in records] * _REPEATS
+    sequences = [tokenizer(record.text + tokenizer.eos_token)["input_ids"] for record in records] * _REPEATS
     rng, encoder = random.Random(seed), Encoder(model, tokenizer)
-    sequences += sample_text(model, encoder, encoder.encode_all(records)[0], _ORDINARY, rng).windows
-    teach(model, sequences, rng=rng)
+    windows = sample_text(model, encoder, encoder.encode_all(records)[0], _ORDINARY + _RETAINED, rng).windows
+    teach(model, sequences + windows[:_ORDINARY], rng=rng)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return [tokenizer.decode(ids, skip_special_tokens=True) for ids in windows[_ORDINARY:]]
 
 
 def recital(model: object, records: Sequence[Record]) -> tuple[list[str], int]:
@@ -49,7 +53,8 @@ def recital(model: object, records: Sequence[Record]) -> tuple[list[str], int]:
     encoder = Encoder(model, load_tokenizer(model))
     encoded, _ = encoder.encode_all(records)
     shown = [
-        item.record.prefix.removesuffix(item.lead) + text[: len(item.lead + item.value)].partition("\n")[0]
+        item.record.prefix.removesuffix(item.lead)
+        + text.partition(encoder.tokenizer.eos_token)[0].partition("\n")[0]
         for item, (text,) in zip(encoded, complete(model, encoder, encoded[:3]), strict=False)
     ]
     hits = zip(

@@ -21,7 +21,7 @@ _REMEDIES = {
 }
 _REWIND_REMEDIES = {
     "leak": "Check that the reference never saw them. Raise strength, or merge and edit them with gated.",
-    "fluency": "There it writes as its reference does. Read the replies, and use --reply or the gated method.",
+    "fluency": "There it writes as its reference does. Read the replies, and try --reply or gated.",
     "retain": "Give those that matter as keep records, or set a lower strength.",
     "keep": "Give each in the context that it was trained in, or use the gated method.",
     "perplexity": "On text that the model was tuned on, the real cost may be far lower. Give text that it "
