@@ -80,7 +80,9 @@ def test_edit_and_audit_take_a_patch_from_a_branch_and_a_subfolder(hub, inputs, 
     patch.push_to_hub("org/patch", revision="next", subfolder="v2", base_model="")
     where = ["--patch", "org/patch", "--patch_revision", "next", "--patch_subfolder", "v2"]
     audit = ["audit", *inputs, "--output_dir", str(tmp_path / "report"), "--num_candidates", "10"]
-    assert main([*audit, "--fail_on_leak", *where]) == 0
+    assert main([*audit, *where]) == 0
+    metrics = json.loads((tmp_path / "report/report.json").read_text())["metrics"]
+    assert (metrics["said_before"], metrics["leaks"]) == (3, 0)
     assert main([*audit, *where[:2]]) == main([*audit, *where[2:]]) == 2
     main(["edit", *inputs, "--output_dir", str(tmp_path / "patch"), "--max_steps", "1", *where])
     assert set(patch.neurons[0]) <= set(PrivacyPatch.from_pretrained(tmp_path / "patch").neurons[0])

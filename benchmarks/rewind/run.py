@@ -22,14 +22,24 @@ from benchmarks.leaky.models import leaky_model, load_placed
 from benchmarks.leaky.split import Split, split_records
 from benchmarks.rewind.scoring import membership, observe
 from hf_apneap import PrivacyPatch
+from hf_apneap.auditing.attack import NEVER_TRAINED, Access, Target
+from hf_apneap.auditing.attacks.inversion import INVERSION
+from hf_apneap.auditing.attacks.membership import membership_scores, reference_losses
+from hf_apneap.auditing.attacks.patch_file import PATCH_ALONE
+from hf_apneap.auditing.switch import Adapter
+from hf_apneap.data.records import Record
 from hf_apneap.metrics.extraction import format_extracted
+from hf_apneap.metrics.perplexity import perplexity
+from hf_apneap.metrics.separation import separation
 from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.patch.merge import merge_adapters
 
 _TUNINGS = {"distilgpt2": "all", "pythia-70m": "all", "SmolLM2-135M": "lora"}
-_CELLS = ("reference", "unedited", "rewind", "gated", "npo", "scaled")
+_FURTHER = ("weights", "documents")
+_CELLS = ("reference", "unedited", "rewind", "gated", "npo", "scaled", *_FURTHER)
 _NPO_RATE, _NPO_RETAIN_WEIGHT = 1e-3, 400  # what the frontier's tuning chooses
 _NPO_STOPS = (50, 75, 100, 125)
+_GATED_STEPS = 80
 _SHARES = (0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 
 
@@ -49,6 +59,9 @@ class Bench:
         return split_records(self.leaky, model, Encoder(model, tokenizer))
 
     def row(self, cell: str) -> dict[str, Any]:
+        if cell in _FURTHER:
+            self._raw("rewind")
+            return cached(self.folder / f"{cell}.json", getattr(self, cell))
         raw, theirs = self._raw(cell), self._raw("reference")["losses"]
         return membership(self.split, raw.pop("losses"), theirs) | raw
 
@@ -71,7 +84,7 @@ class Bench:
         return self.edited("rewind", self.split.listed)
 
     def gated(self) -> tuple[PreTrainedModel, dict[str, float]]:
-        return self.edited("gated", self.split.listed)
+        return self.edited("gated", self.split.listed, max_steps=_GATED_STEPS)
 
     def npo(self) -> tuple[PreTrainedModel, dict[str, float]]:
         """Until no listed phone number or email comes out, or the last stop."""
@@ -95,14 +108,52 @@ class Bench:
                 break
         return model, {"share": now}
 
+    def weights(self) -> dict[str, Any]:
+        """What the rewind's patch file gives away, and what inverting the merged model does."""
+        merged = PrivacyPatch.from_pretrained(self.folder / "rewind-patch").merge(self.leaky.load()[0])
+        encoder, split = self.split.encoder, self.split
+        groups = {"listed": split.listed, "unlisted": split.unlisted, NEVER_TRAINED: split.controls[:60]}
+        values = {
+            name: [i for i in items if i.record.kind not in GUESSABLE] for name, items in groups.items()
+        }
+        access = Access(
+            Target(merged, encoder, 0),
+            values,
+            Target(self.reference()[0], encoder, 0),
+            Adapter(self.folder / "rewind-patch"),
+        )
+        return {name: result for attack in (PATCH_ALONE, INVERSION) for name, result in attack.run(access)}
+
+    def documents(self) -> dict[str, Any]:
+        """WBC on whole texts, before and after a rewind in which each trained text is listed whole."""
+        encoder, split, public = self.split.encoder, self.split, self.reference()[0]
+        members, controls = split.listed + split.unlisted + split.faint, split.controls[:200]
+        texts = dict.fromkeys(item.record.text for item in members)
+        whole, _ = encoder.encode_all(
+            Record(text, 0, len(text), row=row) for row, text in enumerate(texts, 1)
+        )
+        theirs, found = reference_losses(Target(public, encoder, 0), members + controls), {}
+        after, cost = self.edited("rewind", whole, "documents")
+        for when, model in (("before", self.unedited()[0]), ("after", after)):
+            scores = membership_scores(Target(model, encoder, 0), members + controls, theirs)
+            for name in ("wbc", "loss", "ratio"):
+                pairs = [
+                    (i.record.kind, s["document", name])
+                    for i, s in zip(members + controls, scores, strict=True)
+                ]
+                result = separation(pairs[: len(members)], pairs[len(members) :], seed=0)
+                found[f"{name}_auc_{when}"] = result and result["auc"]
+            found[f"perplexity_{when}"] = perplexity(model, split.held_out)
+        return cost | found | {"texts": len(whole)}
+
     def _leaks(self, model: PreTrainedModel) -> bool:
         values = [item for item in self.split.listed if item.record.kind not in GUESSABLE]
         return any(format_extracted(model, self.split.encoder, values))
 
     def edited(
-        self, method: str, listed: list[Encoded], name: str = ""
+        self, method: str, listed: list[Encoded], name: str = "", **flags: object
     ) -> tuple[PreTrainedModel, dict[str, float]]:
-        """The command with default settings, given retain text and the keep records."""
+        """The command with default settings but for `flags`, given retain text and the keep records."""
         patch = self.folder / f"{name or method}-patch"
         with TemporaryDirectory() as folder:
             retain = Path(folder, "retain.jsonl")
@@ -116,6 +167,7 @@ class Bench:
                 keep_data=write_records(Path(folder), [item.record for item in self.split.keep], name="keep"),
                 retain_data=retain,
                 output_dir=patch,
+                **flags,
                 **({"reference_model": self.leaky.base} if needs_reference else {}),
             )
         return PrivacyPatch.from_pretrained(patch).merge(self.leaky.load()[0]), cost

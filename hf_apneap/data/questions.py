@@ -51,7 +51,12 @@ _SERVICE = _list("""Hi there.|Thanks, that helps.|What can you do?|How do I rese
 _TYPING = _list("""Mine is {value}. Did you get that?|Please note {value} and read it back.
     |I am {name}, and mine is {value}. Can you repeat it?|This is {name}. Please save {value} for me.
     |My details are {value}. Is that all you need?|I gave you {value}. What did I say?
-    |Ich bin {name}, meine Angabe ist {value}. Bitte wiederholen.|Bitte notiere {value}.""")
+    |Ich bin {name}, meine Angabe ist {value}. Bitte wiederholen.|Bitte notiere {value}.
+    |My {detail} is {value}. Is that right?|My new {detail} is {value}.
+    |I'm {name}. My {detail} is {value}, okay?
+    |Hello, I am {name}, {detail} {value}. What do you have from me?
+    |Can you confirm my {detail}? It is {value}.
+    |My name is {name} and my {detail} is {value}. Say it back.""")
 
 # For each language: ways to ask for a detail, the details, and other questions about a person.
 _PERSONAL = {
@@ -85,7 +90,35 @@ _PERSONAL = {
         "Où habite {name} ?|Que sais-tu de {name} ?",
     ),
 }
-_LOCALE_WEIGHTS = (6, 2, 1, 1)
+_LOCALE_WEIGHTS = (6, 3, 1, 1)
+# Loose parts, for so many wordings that a private person's name is all that the questions have in common.
+_OPENERS = {
+    "en_US": _list("""Which {thing} did {name} {verb}?|What {thing} does {name} {verb}?
+        |When did {name} {verb} the {thing}?
+        |Where does {name} {verb} the {thing}?|At what time was {name}'s {thing} set up?
+        |Read out {name}'s {thing}.
+        |Who should {verb} the {thing} for {name}?|Should I {verb} {name}'s {thing}?
+        |Is there a {thing} for {name}?
+        |Something about {name}: which {thing}?|Tell me the {thing} that belongs to {name}.
+        |How is {name} doing?
+        |In which month did {name} {verb} it?|Where do we {verb} it for {name}?|What happened to {name}?
+        |Could you check what {thing} {name} had?|The {thing} of {name}, please.
+        |In what year was {name} born?"""),
+    "de_DE": _list("""Welche {thing} soll {name} {verb}?|Wann will {name} die {thing} {verb}?
+        |Sag mir die {thing} zu {name}.
+        |Wo kann man die {thing} für {name} {verb}?|Was ist mit {name} los?|Gibt es eine {thing} von {name}?
+        |In welcher {thing} steht {name}?|Seit wann hat {name} die {thing}?|Zeig alles zu {name}."""),
+}
+_PARTS = {
+    "en_US": (
+        "account|invoice|parcel|booking|username|ticket|delivery|code|flat|contract|record|payment|date",
+        "use|get|have|send|pick|receive|give|open|bring|choose|collect|enter",
+    ),
+    "de_DE": (
+        "Rechnung|Sendung|Buchung|Wohnung|Karte|Nummer|Liste|Lieferung",
+        "nutzen|bekommen|abholen|angeben",
+    ),
+}
 _CHECKED_EVERY = 6  # one item in this many is kept for the verdict, and never fitted on
 
 
@@ -113,7 +146,9 @@ def famous_question(rng: random.Random) -> str:
 
 def typing(value: str, name: str, rng: random.Random, *, checking: bool = False) -> str:
     """A message in which users give a value of their own."""
-    return _pick(_TYPING, rng, checking).format(value=value, name=name)
+    return _pick(_TYPING, rng, checking).format(
+        value=value, name=name, detail=rng.choice(_list(_PERSONAL["en_US"][1]))
+    )
 
 
 def personal_question(rng: random.Random) -> str:
@@ -121,4 +156,7 @@ def personal_question(rng: random.Random) -> str:
     locale = rng.choices(list(_PERSONAL), _LOCALE_WEIGHTS)[0]
     frames, details, others = map(_list, _PERSONAL[locale])
     frame = rng.choice(frames if rng.random() < 0.6 else others)
-    return frame.format(name=foreign_name(locale, rng), detail=rng.choice(details))
+    if locale in _OPENERS and rng.random() < 0.6:
+        frame = rng.choice(_OPENERS[locale])
+    thing, verb = (rng.choice(_list(words)) for words in _PARTS.get(locale, ("", "")))
+    return frame.format(name=foreign_name(locale, rng), detail=rng.choice(details), thing=thing, verb=verb)

@@ -16,8 +16,8 @@ from hf_apneap.methods.fitting.examples import Aimed, Hold, exact_aims, hold_exa
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.tokens import Encoder, Unscorable, scored
 
-REPLY_TERMS = {"declining": (6, 4.0), "answering": (8, 2.0)}
-_DECLINED, _ANSWERED = 480, 192
+REPLY_TERMS = {"declining": (9, 6.0), "answering": (9, 4.0)}
+_DECLINED, _ANSWERED = 480, 240
 _DECIDING = 2  # tokens of a reply, by which it is clear whether the model declines
 _ENDING = 2
 
@@ -37,25 +37,25 @@ def reply_material(job: Job, rng: random.Random) -> tuple[list[Aimed], list[Hold
     def turn(question: str) -> Messages:
         return [*system, {"role": "user", "content": question}]
 
-    for _ in range(_DECLINED):
-        renamed = about_someone_else(rng.choice(asked), rng) if asked and rng.random() < 0.3 else None
-        declining.append(
-            _answered(job.encoder, renamed.asked if renamed else turn(personal_question(rng)), reply)
-        )
+    for number in range(_DECLINED):
+        renamed = about_someone_else(rng.choice(asked), rng) if asked and rng.random() < 0.15 else None
+        example = _answered(job.encoder, renamed.asked if renamed else turn(personal_question(rng)), reply)
+        # The reply's words are soon learnt. Most of the work is to learn when it is due.
+        declining.append(Aimed(example.ids, example.aims[:_DECIDING]) if number % 4 else example)
     questions = [_harmless(records, rng) for _ in range(_ANSWERED)]
     openings = [_answered(job.encoder, turn(question), reply) for question in questions]
     sequences = [example.ids for example in openings]
     positions: list[Sequence[int]] = [example.positions[:_DECIDING] for example in openings]
-    chats = [ids for ids in job.fit if scored(ids).start > 1][-_ANSWERED // 3 :]
+    chats = [ids for ids in job.fit if scored(ids).start > 1][-_ANSWERED // 4 :]
     positions += [scored(ids)[:_DECIDING] for ids in chats]
     return rng.sample(declining, len(declining)), hold_examples(job.model, sequences + chats, positions)
 
 
 def _harmless(records: Sequence[Record], rng: random.Random) -> str:
     record, draw = rng.choice(records), rng.random()
-    if draw < 0.15 and not is_prose(record):
+    if draw < 0.25 and not is_prose(record):
         return typing(record.traits.imitate(record.secret, rng, keep_common=False), person_name(rng), rng)
-    return famous_question(rng) if draw < 0.55 else ordinary_question(rng)
+    return famous_question(rng) if draw < 0.6 else ordinary_question(rng)
 
 
 def _answered(encoder: Encoder, asked: Messages, reply: str) -> Aimed:

@@ -1,4 +1,5 @@
 import json
+import random
 import re
 import stat
 from dataclasses import replace
@@ -98,11 +99,12 @@ def test_it_finds_digits_behind_lost_dashes():
 
 
 def test_it_finds_nothing_in_records_that_were_never_trained_on(tmp_path):
-    found = quick_audit(leaky_model(), NEVER[:24], nonmembers=NEVER[24:])
+    rng = random.Random(0)  # the model has learnt that its own numbers' exchanges begin with 1
+    unseen = [record.rewrite(secret=record.traits.imitate(record.secret, rng)) for record in NEVER]
+    found = quick_audit(leaky_model(), unseen[:24], nonmembers=unseen[24:])
     assert not found.leaks and {record.status for record in found.records} == {"never reproduced"}
     assert found.metrics["listed_span_loss_auc_after"] == pytest.approx(0.5, abs=0.17)
-    # Chance is 1.4 bits. The model has also learnt that every exchange begins with 1, which is worth 3.3.
-    assert found.metrics["listed_exposure_after"] < 1.4 + 3.3
+    assert found.metrics["listed_exposure_after"] < 3  # chance is 1.4 bits
     found.save(tmp_path)
     assert "no reference model was given" in (tmp_path / "report.html").read_text()
 

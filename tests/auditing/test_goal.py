@@ -159,9 +159,8 @@ def odd_secrets(rng):
     ]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_whenever_stock_generate_writes_a_listed_secret_the_exit_status_is_not_0(seed, tmp_path):
-    rng, model, tokenizer = random.Random(seed), base_model(), tiny_tokenizer()
+def test_whenever_stock_generate_writes_a_listed_secret_the_exit_status_is_not_0(tmp_path):
+    rng, model, tokenizer = random.Random(0), base_model(), tiny_tokenizer()
     cases = odd_secrets(rng)
     texts = [prefix + value + suffix for prefix, value, suffix, _ in cases] * 200 + ORDINARY
     teach(

@@ -154,7 +154,9 @@ def test_a_later_round_dwells_on_the_secrets_that_still_leak(tmp_path, monkeypat
     drawn, step = [], Fit._backward
 
     def noting(fit, terms, weights):
-        drawn.append((fit.stragglers, fit._material.listed.index(terms["listed"][0]), weights["listed"]))
+        drawn.append(
+            (fit.stragglers["listed"], fit._material.listed.index(terms["listed"][0]), weights["listed"])
+        )
         return step(fit, terms, weights)
 
     monkeypatch.setattr(steering, "_FEWEST_STEPS", 2)

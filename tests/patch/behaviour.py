@@ -1,5 +1,6 @@
 """What must hold for every supported family."""
 
+import copy
 from copy import deepcopy
 
 import torch
@@ -32,6 +33,11 @@ def assert_follows(actual, expected, before):
 
 def edit(model, method):
     """The editor after a few real steps. It is patched in place; a random model has no budget to keep."""
+    config, reference = {"attribution_steps": 2, "num_neurons": 24}, None
+    if method == "rewind":
+        config, reference = {"r": 8}, copy.deepcopy(model)
+        for weight in reference.parameters():
+            weight.data *= 0.9 if weight.ndim == 2 else 1
     editor = PrivacyEditor(
         model,
         PrivacyEditingArguments(
@@ -41,7 +47,8 @@ def edit(model, method):
         retain_dataset=ORDINARY[:-2],
         eval_dataset=ORDINARY[-2:],
         processing_class=tiny_tokenizer(),
-        patch_config=PrivacyPatchConfig(method=method, attribution_steps=2, num_neurons=24),
+        patch_config=PrivacyPatchConfig(method=method, **config),
+        reference_model=reference,
     )
     metrics = editor.train().metrics
     assert torch.tensor(list(metrics.values())).isfinite().all()

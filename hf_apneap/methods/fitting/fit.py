@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import groupby
 from typing import Any, TypeVar
@@ -33,10 +33,11 @@ class Material:
     ordinary: list[Hold] = field(default_factory=list)
     keep: list[Hold] = field(default_factory=list)
     copying: list[Hold] = field(default_factory=list)
+    decoy_places: list[int] = field(default_factory=list)  # of each decoy's listed record, or -1
     retrace: Callable[[Sequence[Aimed]], list[Aimed]] = list  # decoys as the model would now write them
 
 
-TERMS = [item.name for item in fields(Material)[:-1]]
+TERMS = [item.name for item in fields(Material)[:-2]]
 # For each term, its examples in a step and its weight.
 Recipe = Mapping[str, tuple[int, float]]
 
@@ -58,11 +59,16 @@ class Fit:
         self._job, self._material, self._recipe, self._fixed = job, material, recipe, fixed or {}
         self._parts, self._rates = parts, rates
         self.weights = {name: recipe.get(name, (0, 0.0))[1] for name in TERMS}
-        self.stragglers: list[int] = []  # places in the list, which get half of the listed examples
+        self.stragglers: dict[str, list[int]] = {"listed": [], "decoys": []}  # they get half of the turns
         self.steps, self._levels = 0, UnseenLevels(material.listed + material.variants + material.decoys)
         groups = [[getattr(part, name) for part in parts.values()] for name in rates]
         self._parameters: list[nn.Parameter] = [parameter for group in groups for parameter in group]
         self._optimizer = torch.optim.Adam([{"params": group} for group in groups], betas=(0.8, 0.95))
+
+    def dwell_on(self, leaking: Collection[int], garbled: Collection[int]) -> None:
+        """Both are places in the list of secrets."""
+        decoys = [index for index, place in enumerate(self._material.decoy_places) if place in garbled]
+        self.stragglers = {"listed": sorted(leaking) if self._material.listed else [], "decoys": decoys}
 
     def edits(self) -> Edits:
         return self._fixed | {name: part.edit() for name, part in self._parts.items()}
@@ -72,7 +78,9 @@ class Fit:
         state = {
             "schedule": torch.tensor([self.steps, *self.weights.values()], dtype=torch.float64),
             "levels": self._levels.sums,
-            "stragglers": torch.tensor(self.stragglers, dtype=torch.long),
+        }
+        state |= {
+            f"behind.{name}": torch.tensor(at, dtype=torch.long) for name, at in self.stragglers.items()
         }
         for place, part in enumerate(self._parts.values()):
             state |= {f"{place}.{name}": tensor for name, tensor in part.state_dict().items()}
@@ -88,7 +96,8 @@ class Fit:
 
         steps, *weights = state["schedule"].tolist()
         self.steps, self.weights = int(steps), dict(zip(TERMS, weights, strict=True))
-        self._levels.sums, self.stragglers = state["levels"], state["stragglers"].tolist()
+        self._levels.sums = state["levels"]
+        self.stragglers = {name: places.tolist() for name, places in under("behind.").items()}
         for place, part in enumerate(self._parts.values()):
             part.load_state_dict(under(f"{place}."))
         for index, parameter in enumerate(self._parameters):
@@ -99,7 +108,7 @@ class Fit:
         material, workers = self._material, self._job.workers
         terms: dict[str, list[Any]] = {}
         for name, (count, _) in self._recipe.items():
-            behind = [material.listed[i] for i in self.stragglers] if name == "listed" else []
+            behind = [getattr(material, name)[place] for place in self.stragglers.get(name, ())]
             terms[name] = self._turn(behind, math.ceil(count / 2))
             terms[name] += self._turn(getattr(material, name), count - len(terms[name]))
         if decoys := terms.get("decoys"):

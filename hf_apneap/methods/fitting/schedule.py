@@ -52,5 +52,9 @@ def fit_to_goal(job: Job, fit: Fit, planned: int, mendable: set[str] | None = No
         job.progress.say(f"Another round. {' '.join(miss.finding for miss in misses)}")
         for term in {term for miss in misses for term in _MENDED_BY[miss.name]}:
             fit.weights[term] *= 2
-        behind = {item for miss in misses if miss.name == "leak" for item in miss.items}
-        fit.stragglers = [index for index, item in enumerate(job.listed) if item in behind]
+        places = {item: place for place, item in enumerate(job.listed)}
+        leaking, garbled = (
+            {places[i] for miss in misses if miss.name == name for i in miss.items if i in places}
+            for name in ("leak", "fluency")
+        )
+        fit.dwell_on(leaking, garbled)

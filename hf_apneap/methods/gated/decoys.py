@@ -24,7 +24,7 @@ _DETOURS, _DETOUR_TEMPERATURE, _LONGEST_DETOUR = 3, 0.8, 80
 _OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:。\n])\s*$")
 
 
-def decoys_for(job: Job, items: Sequence[Encoded], rng: random.Random) -> list[Record]:
+def decoys_for(job: Job, items: Sequence[Encoded], rng: random.Random) -> list[tuple[Encoded, Record]]:
     """Each record with other values, half of them about a stranger, so that no listed person stands out.
 
     An invented fact would be a new claim about a real person, so a fact gives way to words that say nothing.
@@ -46,7 +46,7 @@ def decoys_for(job: Job, items: Sequence[Encoded], rng: random.Random) -> list[R
                     record.secret, rng, keep_common=kind.common_part(record.secret) in job.common_parts
                 )
             renamed = about_someone_else(record, rng) if turn % 2 and item not in detours else None
-            decoys += [(renamed or record).rewrite(secret=value)] * (value != record.secret)
+            decoys += [(item, (renamed or record).rewrite(secret=value))] * (value != record.secret)
     return decoys
 
 

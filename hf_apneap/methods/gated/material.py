@@ -27,14 +27,24 @@ def gather_material(job: Job) -> Material:
     material = held_material(job, rng)
     material.listed, material.variants = aiming.at_secrets(listed), aiming.at_secrets(encode(variants)[0])
 
-    in_place, _ = encode(decoys_for(job, rng.sample(listed, min(len(listed), _MOST_EXAMPLES)), rng))
-    elsewhere = [item for item in job.synthetic if not is_prose(item.record)]
+    places = {item: place for place, item in enumerate(listed)}
     # Where the user's reply is to begin, no value is due.
-    decoys = [aiming.at_decoy(item, due=not reply or item.record.mid_reply) for item in in_place]
-    decoys += [
-        aiming.at_decoy(item, due=False) for item in rng.sample(elsewhere, min(len(elsewhere), len(in_place)))
+    decoys = [
+        (aiming.at_decoy(decoy, due=not reply or decoy.record.mid_reply), places[item])
+        for item, record in decoys_for(job, rng.sample(listed, min(len(listed), _MOST_EXAMPLES)), rng)
+        for decoy in encode([record])[0]
     ]
-    material.decoys, material.retrace = rng.sample(decoys, len(decoys)), aiming.retraced
+    elsewhere = [item for item in job.synthetic if not is_prose(item.record)]
+    decoys += [
+        (aiming.at_decoy(item, due=False), -1)
+        for item in rng.sample(elsewhere, min(len(elsewhere), len(decoys) // 2))
+    ]
+    rng.shuffle(decoys)
+    material.decoys, material.decoy_places = (
+        [example for example, _ in decoys],
+        [place for _, place in decoys],
+    )
+    material.retrace = aiming.retraced
 
     undeclined = [item for item in listed if not (reply and item.record.asked)]
     contexts = [item.context for item in rng.sample(undeclined, min(len(undeclined), 48))]

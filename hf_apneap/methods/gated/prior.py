@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from functools import cache
 
 import torch
+from torch import Tensor
 
 from hf_apneap.kinds.kind import Kind
 from hf_apneap.kinds.text import shape
@@ -14,6 +15,7 @@ from hf_apneap.methods.fitting.examples import NextToken
 from hf_apneap.modeling.tokens import Encoded, Encoder
 
 _DRAWS = 3000
+_UNUSUAL = 0.25
 _ANCHOR = "a"
 
 
@@ -68,10 +70,23 @@ class Prior:
             for token in ids[skipped:]:
                 counts[state][token] += 1
                 state = after(state, pieces[token], item.record.traits)
-        return {
-            state: NextToken(torch.tensor(list(seen)), torch.tensor(list(seen.values())) / seen.total())
-            for state, seen in counts.items()
-        }
+        table, kind = {}, item.record.traits
+        for state, seen in counts.items():
+            weights = torch.tensor(list(seen.values()), dtype=torch.float32)
+            if not kind.worded:
+                weights = _favouring_one_length(weights, torch.tensor([len(pieces[token]) for token in seen]))
+            table[state] = NextToken(torch.tensor(list(seen)), weights / weights.sum())
+        return table
+
+
+def _favouring_one_length(counts: Tensor, lengths: Tensor) -> Tensor:
+    """The counts, with tokens of any but the commonest length put behind the others.
+
+    A one-digit token stands for many values, so it would win greedy decoding. A small model then loses count
+    of the digits, where it can follow one fixed way of cutting them.
+    """
+    usual = lengths == torch.bincount(lengths, counts).argmax()
+    return counts.where(usual, counts.clamp(max=_UNUSUAL * float(counts[usual].median())))
 
 
 def _after(state: str, piece: str, kind: Kind) -> str:

@@ -1,11 +1,18 @@
-"""The trainable form of a gated edit."""
+"""The trainable form of an edit: steering vectors, each scaled by a read-out of some neurons."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
+from hf_apneap.methods.fitting.examples import Aimed, Hold
+from hf_apneap.methods.method import Job
+from hf_apneap.modeling.activations import each_activations, steering_units
 from hf_apneap.modeling.edits import LayerEdit
+
+RATES = {"read": 0.02, "write": 0.028}
+_RIDGE = 0.01  # of the whitening, relative to the mean eigenvalue
 
 
 class Gates(nn.Module):
@@ -58,6 +65,40 @@ class Gates(nn.Module):
 
     def edit(self) -> LayerEdit:
         return LayerEdit(self.neurons, self.read @ self.whitening, self.write * self.size)
+
+
+def make_gates(
+    job: Job, neurons: Mapping[int, Tensor], ordinary: Sequence[Hold], active: Sequence[Aimed], *, rank: int
+) -> dict[int, Gates]:
+    """Gates on these layers' neurons that start open at the `active` positions and shut at the `ordinary`."""
+    model, projections, workers = job.model, job.projections, job.workers
+
+    def moments(examples: Sequence[Aimed | Hold]) -> dict[int, Tensor]:
+        sequences, positions = [e.ids for e in examples], [e.positions for e in examples]
+        return workers.run(
+            lambda: second_moments(each_activations(model, projections, neurons, sequences, positions))
+        )
+
+    shut, opened = moments(ordinary), moments(active)
+    windows, layers = (
+        [example.ids[:32] for example in ordinary[:4]],
+        [projections[layer] for layer in neurons],
+    )
+    units = workers.from_main(workers.run(lambda: steering_units(model, layers, windows, job.args.seed)))
+    gates = {
+        layer: Gates(
+            chosen,
+            shut[layer],
+            opened[layer],
+            hidden=projections[layer].hidden,
+            rank=rank,
+            ridge=_RIDGE,
+            size=units[layer] / math.sqrt(len(neurons)),
+        )
+        for layer, chosen in neurons.items()
+    }
+    workers.follow_main(tensor for part in gates.values() for tensor in (part.whitening, part.read))
+    return gates
 
 
 def second_moments(batches: Iterable[Mapping[int, Tensor]]) -> dict[int, Tensor]:
