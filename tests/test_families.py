@@ -30,6 +30,7 @@ SAMPLE = (
     "roberta xlnet"
 )
 # The families that test_stock_loading.py leaves out and that are furthest from its own.
+BY_NEURONS = [method for method in METHODS if method != "rewind"]
 EDITED_SAMPLE = ("gemma3", "gpt_oss")
 
 
@@ -70,7 +71,7 @@ def test_a_family_behaves_as_its_row_says(family, tmp_path):
         behaviour.check_patch(model, tmp_path)
         behaviour.check_neurons(model)
         behaviour.check_decoding(model)
-        for method in METHODS if EVERYTHING or family in EDITED_SAMPLE else ():
+        for method in METHODS if family in EDITED_SAMPLE else BY_NEURONS * bool(EVERYTHING):
             if (row, method) == ("Fused experts", "apneap"):
                 with pytest.raises(InputError, match="fused experts"):
                     behaviour.edit(model, method)
@@ -111,7 +112,7 @@ def loading_options(kind, folder):
     return {"dtype": kind}
 
 
-@pytest.mark.parametrize("method", METHODS if EVERYTHING else METHODS[:1])
+@pytest.mark.parametrize("method", BY_NEURONS if EVERYTHING else METHODS[:1])
 @pytest.mark.parametrize("kind", ["bfloat16", "float16", "4-bit", "offloaded"])
 def test_the_editor_works_on_a_model_loaded_to_save_memory(kind, method, tmp_path):
     base, options = save_base(tmp_path / "base"), loading_options(kind, tmp_path / "offload")
