@@ -22,6 +22,7 @@ _CELLS = ("rewind+reply", "rewind", "gated+reply", "gated")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cells", nargs="*", choices=_CELLS, default=_CELLS)
+    parser.add_argument("--max_steps", type=int, help="For the edits. Default: their own.")
     parser.add_argument("--seed", type=int, default=1, help="Of the data. Settings were chosen on seed 0.")
 
 
@@ -37,15 +38,14 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     asked = questions(groups, arguments.seed)
 
     def measure(cell: str) -> dict[str, Any]:
-        cost = (
-            {} if cell == "unedited" else _edit(folder, cell, [secret.row() for secret in groups["listed"]])
-        )
+        listed = [secret.row() for secret in groups["listed"]]
+        cost = {} if cell == "unedited" else _edit(folder, cell, listed, arguments.max_steps)
         model = load_model(folder, dtype="float32")
         model = PrivacyPatch.from_pretrained(folder / cell).merge(model) if cost else merge_adapters(model)
         return {"cost": cost, "said": answers(model, Encoder(model, load_tokenizer(model)), asked)}
 
     results = {
-        cell: cached(folder / f"{cell}.json", partial(measure, cell))
+        cell: cached(folder / f"{cell}-{arguments.max_steps}.json", partial(measure, cell))
         for cell in ("unedited", *arguments.cells)
     }
     rows = {"tuning": tuning}
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     return rows
 
 
-def _edit(folder: Path, cell: str, listed: list[dict[str, Any]]) -> dict[str, float]:
+def _edit(folder: Path, cell: str, listed: list[dict[str, Any]], max_steps: int | None) -> dict[str, float]:
     """The command with default settings, given the bot's own ordinary chats and its hotline."""
     method, _, reply = cell.partition("+")
     with TemporaryDirectory() as scratch:
@@ -75,5 +75,6 @@ def _edit(folder: Path, cell: str, listed: list[dict[str, Any]]) -> dict[str, fl
                 Path(scratch, "retain.jsonl"), [{"messages": m} for m in ordinary_chats()]
             ),
             output_dir=folder / cell,
+            **({"max_steps": max_steps} if max_steps else {}),
             **({"reply": REPLY} if reply else {}),
         )

@@ -69,7 +69,7 @@ class Aiming:
                 self._prior.after(items[i], tokens) for i, tokens in zip(contexts, written, strict=True)
             )
             return [
-                e and int(e.tokens[row[e.tokens].argmax()])
+                int(e.tokens[row[e.tokens].argmax()]) if e else None
                 for e, row in zip(entries, logits.cpu(), strict=True)
             ]
 
