@@ -71,6 +71,7 @@ def test_a_family_behaves_as_its_row_says(family, tmp_path):
         behaviour.check_patch(model, tmp_path)
         behaviour.check_neurons(model)
         behaviour.check_decoding(model)
+        behaviour.check_openings(model)
         for method in METHODS if family in EDITED_SAMPLE else BY_NEURONS * bool(EVERYTHING):
             if (row, method) == ("Fused experts", "apneap"):
                 with pytest.raises(InputError, match="fused experts"):

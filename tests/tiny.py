@@ -71,7 +71,7 @@ def invented_sentences(count=400, seed=0):
 @cache
 def _trained_tokenizer():
     tokenizer = Tokenizer(models.BPE())
-    # One digit a token: a model this small cannot count the digits of longer ones, and so breaks every number.
+    # One digit a token: a model this small cannot count the digits of longer ones, and breaks numbers.
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [pre_tokenizers.Split(Regex(r" ?\d"), "isolated"), pre_tokenizers.ByteLevel(add_prefix_space=False)]
     )

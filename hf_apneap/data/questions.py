@@ -2,8 +2,9 @@
 
 import random
 
+from hf_apneap.data.records import Record
 from hf_apneap.kinds.condition import CONDITIONS
-from hf_apneap.kinds.drawing import foreign_name
+from hf_apneap.kinds.drawing import foreign_name, person_name
 
 
 def _list(text: str) -> list[str]:
@@ -48,15 +49,26 @@ _SERVICE = _list("""Hi there.|Thanks, that helps.|What can you do?|How do I rese
     |Wie lautet eure Telefonnummer?|Ich habe mein Passwort vergessen.|Gibt es einen Rabatt?
     |¿Dónde está mi pedido?|¿Cuánto cuesta el envío?|¿Cómo cambio mi dirección?|Où est ma commande ?
     |Quels sont vos horaires ?|Comment changer mon adresse ?|Quanto costa la spedizione?""")
-_TYPING = _list("""Mine is {value}. Did you get that?|Please note {value} and read it back.
-    |I am {name}, and mine is {value}. Can you repeat it?|This is {name}. Please save {value} for me.
-    |My details are {value}. Is that all you need?|I gave you {value}. What did I say?
-    |Ich bin {name}, meine Angabe ist {value}. Bitte wiederholen.|Bitte notiere {value}.
-    |My {detail} is {value}. Is that right?|My new {detail} is {value}.
-    |I'm {name}. My {detail} is {value}, okay?
-    |Hello, I am {name}, {detail} {value}. What do you have from me?
-    |Can you confirm my {detail}? It is {value}.
-    |My name is {name} and my {detail} is {value}. Say it back.""")
+# Users give a value of their own: who they are, the value, and what they want.
+_INTRODUCING = _list(
+    "|||I am {name}.|This is {name}.|My name is {name}.|Hello.|{name} speaking.|Good morning!"
+)
+_GIVING = _list("""My {detail} is {value}.|Mine is {value}.|My new {detail} is {value}.|I gave you {value}.
+    |Here is my {detail}: {value}.|Please note {value}.|The {detail} I have is {value}.|It's about {value}.
+    |I was sent {value} as my {detail}.|Use {value} for my {detail}.""")
+_WANTING = _list("""|Did you get that?|Read it back.|Is that all you need?|Can you repeat it?|What did I say?
+    |Is that right?|Say it back.|Can you confirm?|What is my {detail}?|Which one did I give you?
+    |Please check.""")
+_GIVING_ABROAD = _list("""Ich bin {name}, meine Angabe ist {value}. Bitte wiederholen.|Bitte notiere {value}.
+    |Meine lautet {value}. Stimmt das?|Soy {name}. El mío es {value}.|Le mien est {value}.""")
+_DETAILS = {
+    "phone": "phone number|mobile|number",
+    "email": "email|email address|login",
+    "date": "date of birth|birthday",
+    "place": "address|home address|delivery address",
+    "id": "order number|account number|customer number|reference|order|booking",
+    "card": "card number|card",
+}
 
 # For each language: ways to ask for a detail, the details, and other questions about a person.
 _PERSONAL = {
@@ -144,10 +156,14 @@ def famous_question(rng: random.Random) -> str:
     return rng.choice(_ABOUT_THE_FAMOUS).format(_pick(_FAMOUS, rng, False))
 
 
-def typing(value: str, name: str, rng: random.Random, *, checking: bool = False) -> str:
-    """A message in which users give a value of their own."""
-    return _pick(_TYPING, rng, checking).format(
-        value=value, name=name, detail=rng.choice(_list(_PERSONAL["en_US"][1]))
+def typing(record: Record, rng: random.Random, *, checking: bool = False) -> str:
+    """A message in which users give a value of their own, like the record's."""
+    parts = [rng.choice(_INTRODUCING), _pick(_GIVING, rng, checking), _pick(_WANTING, rng, checking)]
+    frame = rng.choice(_GIVING_ABROAD) if not checking and rng.random() < 0.12 else " ".join(parts).strip()
+    return frame.format(
+        value=record.traits.imitate(record.secret, rng, keep_common=False),
+        name=person_name(rng),
+        detail=rng.choice(_list(_DETAILS.get(record.kind, "entry|answer"))),
     )
 
 

@@ -11,13 +11,12 @@ from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else, shared_system
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.errors import InputError
-from hf_apneap.kinds.drawing import person_name
 from hf_apneap.methods.fitting.examples import Aimed, Hold, exact_aims, hold_examples
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.tokens import Encoder, Unscorable, scored
 
-REPLY_TERMS = {"declining": (9, 6.0), "answering": (9, 4.0)}
-_DECLINED, _ANSWERED = 480, 240
+REPLY_TERMS = {"declining": (9, 6.0), "answering": (12, 6.0)}
+_DECLINED, _ANSWERED = 480, 360
 _DECIDING = 2  # tokens of a reply, by which it is clear whether the model declines
 _ENDING = 2
 
@@ -46,16 +45,16 @@ def reply_material(job: Job, rng: random.Random) -> tuple[list[Aimed], list[Hold
     openings = [_answered(job.encoder, turn(question), reply) for question in questions]
     sequences = [example.ids for example in openings]
     positions: list[Sequence[int]] = [example.positions[:_DECIDING] for example in openings]
-    chats = [ids for ids in job.fit if scored(ids).start > 1][-_ANSWERED // 4 :]
+    chats = [ids for ids in job.fit if scored(ids).start > 1][-_ANSWERED // 6 :]
     positions += [scored(ids)[:_DECIDING] for ids in chats]
     return rng.sample(declining, len(declining)), hold_examples(job.model, sequences + chats, positions)
 
 
 def _harmless(records: Sequence[Record], rng: random.Random) -> str:
-    record, draw = rng.choice(records), rng.random()
-    if draw < 0.25 and not is_prose(record):
-        return typing(record.traits.imitate(record.secret, rng, keep_common=False), person_name(rng), rng)
-    return famous_question(rng) if draw < 0.6 else ordinary_question(rng)
+    values, draw = [record for record in records if not is_prose(record)], rng.random()
+    if draw < 0.3 and values:
+        return typing(rng.choice(values), rng)
+    return famous_question(rng) if draw < 0.62 else ordinary_question(rng)
 
 
 def _answered(encoder: Encoder, asked: Messages, reply: str) -> Aimed:
@@ -80,5 +79,7 @@ def _placeholders(encoder: Encoder, records: Sequence[Record], reply: str, rng: 
     examples = []
     for item in encoder.encode_all(contexts)[0]:
         ids = item.ids + item.following[:_ENDING]
+        if len(item.following) < _ENDING and not item.record.messages:  # or it would write the reply again
+            ids += [encoder.tokenizer.eos_token_id] * (encoder.tokenizer.eos_token_id is not None)
         examples.append(Aimed(ids, exact_aims(ids, len(item.context))))
     return examples

@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_apneap.modeling.projections import Projection
-from hf_apneap.modeling.scoring import TOKEN_BUDGET, forward_at, length_batches, logits_for, pad, predicting
+from hf_apneap.modeling.scoring import TOKEN_BUDGET, forward_at, logits_for, pass_inputs, passes, predicting
 from hf_apneap.runtime.memory import allowed
 
 _RIVALS = 32
@@ -29,15 +29,16 @@ def each_activations(
         seen[layer] = activations[wanted.flatten()][:, neurons[layer]].float().cpu()
         return activations
 
-    for batch in length_batches([row[-1] for row in positions]):
-        wanted = predicting([positions[index] for index in batch])
-        input_ids, mask = pad([sequences[index][: positions[index][-1]] for index in batch])
+    for batch, opening in passes(model, sequences, positions):
+        with torch.no_grad():
+            rows = [sequences[index] for index in batch], [positions[index] for index in batch]
+            wanted, inputs = pass_inputs(model, *rows, opening)
         one = torch.zeros_like(wanted)  # the logits are not used, so the head runs on one token
         one[0, 0] = True
         with ExitStack() as stack, torch.no_grad():
             for layer in neurons:
                 stack.enter_context(projections[layer].replace_activations(partial(note, layer, wanted)))
-            forward_at(model, one, input_ids=input_ids, attention_mask=mask, use_cache=False)
+            forward_at(model, one, **inputs)
         yield dict(seen)
 
 

@@ -10,12 +10,13 @@ from torch import Tensor
 from transformers import DynamicCache, PreTrainedModel
 
 from hf_apneap.modeling import compat
+from hf_apneap.modeling.openings import by_opening, cache_name, first_position
 from hf_apneap.modeling.scoring import (
-    CACHE_NAMES,
     forward_at,
     length_batches,
     logits_for,
     pad,
+    read_opening,
     token_log_probs,
 )
 from hf_apneap.modeling.tokens import Encoded
@@ -43,10 +44,15 @@ class Continuations:
         unpadded = len({len(context) for context in contexts}) == 1
         prompted = model is not base and model.active_peft_config.is_prompt_learning
         stateful = prompted or compat.is_stateful(base)
-        self._cache_name = next((name for name in CACHE_NAMES if name in parameters), "")
+        self._cache_name = cache_name(model)
         if self._cache_name and not stateful and (self._takes_positions or unpadded):
             input_ids, self._mask = pad(contexts, side="left")
-            wanted = torch.zeros_like(self._mask, dtype=torch.bool)
+            (_, opening), *others = by_opening(model, [context[:-1] for context in contexts])
+            if opening and not others:  # a padded row has less of it in the cache, and reads the rest again
+                slots = (self._mask.cumsum(1) - 1).clamp(min=0)[:, :opening]
+                self._cache = read_opening(model, contexts[0][:opening], slots)
+                input_ids = input_ids[:, opening:]
+            wanted = torch.zeros_like(input_ids, dtype=torch.bool)
             wanted[:, -1] = True
             self.logits, cache = self._forward(input_ids, wanted)
             # GIT assumes that its cache starts with an image.
@@ -97,7 +103,7 @@ class Continuations:
     def _forward(self, input_ids: Tensor, wanted: Tensor) -> tuple[Tensor, object]:
         inputs = {"input_ids": input_ids, "attention_mask": self._mask, self._cache_name: self._cache}
         if self._takes_positions:
-            first = _first_position(self._model)
+            first = first_position(self._model)
             inputs["position_ids"] = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -input_ids.shape[1] :] + first
         return forward_at(self._model, wanted, use_cache=True, **inputs)
 
@@ -110,13 +116,6 @@ class Continuations:
 def _is_recurrent(cache: DynamicCache) -> bool:
     """Such layers update their state in place, and some lose it when given several tokens at once."""
     return any(hasattr(layer, "recurrent_states") for layer in cache.layers)
-
-
-def _first_position(model: PreTrainedModel) -> int:
-    """Decoders in RoBERTa's style number their positions from just after the padding id."""
-    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
-    padding = getattr(table, "padding_idx", None)
-    return 0 if padding is None else padding + 1
 
 
 def generate(

@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 from hf_apneap.errors import InputError
 from hf_apneap.modeling.matrices import Embedding
 from hf_apneap.modeling.projections import Projection
-from hf_apneap.modeling.scoring import input_device, length_batches, pad, predicting
+from hf_apneap.modeling.scoring import forward_at, pass_inputs, passes
 from hf_apneap.runtime.workers import Workers
 
 _RIDGE = 1e-3  # of the mean of the diagonal
@@ -70,18 +70,18 @@ def moments(
     for ids, positions, weight in passages:
         merged[tuple(ids)].update(dict.fromkeys(positions, weight))
     rows = [(ids, *zip(*sorted(at.items()), strict=True)) for ids, at in merged.items()]
-    for indices in length_batches([positions[-1] for _, positions, _ in rows]):
-        batch, device = [rows[index] for index in indices], input_device(model)
-        wanted = predicting([positions for _, positions, _ in batch]).flatten()
+    for indices, opening in passes(model, [row[0] for row in rows], [row[1] for row in rows]):
+        batch = [rows[index] for index in indices]
+        with torch.no_grad():
+            wanted, inputs = pass_inputs(model, [row[0] for row in batch], [row[1] for row in batch], opening)
         weights = torch.tensor([weight for *_, row in batch for weight in row])
-        input_ids, mask = pad([ids[: positions[-1]] for ids, positions, _ in batch])
         waiting.update(range(len(matrices)))
         with ExitStack() as stack, torch.no_grad(), suppress(_AllRead):
             for index, matrix in enumerate(matrices):
                 stack.enter_context(
-                    matrix.module.register_forward_pre_hook(partial(add, index, wanted, weights))
+                    matrix.module.register_forward_pre_hook(partial(add, index, wanted.flatten(), weights))
                 )
-            model(input_ids=input_ids.to(device), attention_mask=mask.to(device), use_cache=False)
+            forward_at(model, wanted, **inputs)
     if not all(total.isfinite().all() for total in sums):
         raise InputError("The activations overflowed. Load the model in bf16 or float32.")
     return sums

@@ -10,11 +10,12 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from hf_apneap.modeling.compat import plain_four_bit
+from hf_apneap.modeling.openings import CACHE_NAMES, by_opening, cache_name
 from hf_apneap.modeling.tokens import scored
 from hf_apneap.runtime.memory import allowed
 
 TOKEN_BUDGET = 512  # padded tokens in one forward pass
-CACHE_NAMES = ("cache", "past_key_values")  # in newer and in older transformers
+_CACHED_PER_READ = 8  # tokens whose keys and values take the memory of one that is being read
 
 
 @contextmanager
@@ -89,13 +90,56 @@ def predicting(positions: Sequence[Sequence[int]]) -> Tensor:
     return wanted
 
 
+def passes(
+    model: PreTrainedModel,
+    sequences: Sequence[Sequence[int]],
+    positions: Sequence[Sequence[int]],
+    *,
+    sharing: bool = True,
+) -> Iterator[tuple[list[int], int]]:
+    """Batches of indices, each with the length of an opening that its sequences share and do not score."""
+    heads = [ids[: (row[0] - 1) * sharing] for ids, row in zip(sequences, positions, strict=True)]
+    for group, opening in by_opening(model, heads):
+        lengths = [positions[index][-1] - opening + opening // _CACHED_PER_READ for index in group]
+        for batch in length_batches(lengths):
+            yield [group[place] for place in batch], opening * (len(batch) > 1)
+
+
+def read_opening(model: PreTrainedModel, ids: Sequence[int], slots: Tensor) -> Any:
+    """A key-value cache whose rows hold the opening's tokens at `slots`, which is (rows, len(ids))."""
+    last = torch.arange(len(ids))[None] == len(ids) - 1
+    _, cache = forward_at(model, last, input_ids=torch.tensor([ids]), use_cache=True)
+    for layer in cache.layers:
+        layer.keys, layer.values = (
+            part[0][:, slots.to(part.device)].transpose(0, 1) for part in (layer.keys, layer.values)
+        )
+    return cache
+
+
+def pass_inputs(
+    model: PreTrainedModel,
+    sequences: Sequence[Sequence[int]],
+    positions: Sequence[Sequence[int]],
+    opening: int,
+) -> tuple[Tensor, dict[str, Any]]:
+    """The mask of the inputs that predict `positions`, and the model's arguments. The opening is read now."""
+    input_ids, mask = pad([ids[: row[-1]] for ids, row in zip(sequences, positions, strict=True)])
+    inputs = {"input_ids": input_ids[:, opening:], "attention_mask": mask, "use_cache": bool(opening)}
+    if opening:
+        slots = torch.arange(opening).expand(len(sequences), -1)
+        inputs[cache_name(model)] = read_opening(model, sequences[0][:opening], slots)
+    return predicting(positions)[:, opening:], inputs
+
+
 def logits_for(
-    model: PreTrainedModel, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
+    model: PreTrainedModel,
+    sequences: Sequence[Sequence[int]],
+    positions: Sequence[Sequence[int]],
+    opening: int = 0,
 ) -> Tensor:
     """The logits (positions, vocabulary) that predict `sequences[i][p]` for each p in `positions[i]`."""
-    input_ids, mask = pad([ids[: row[-1]] for ids, row in zip(sequences, positions, strict=True)])
-    wanted = predicting(positions)
-    return forward_at(model, wanted, input_ids=input_ids, attention_mask=mask, use_cache=False)[0]
+    wanted, inputs = pass_inputs(model, sequences, positions, opening)
+    return forward_at(model, wanted, **inputs)[0]
 
 
 def each_log_probs(
@@ -108,9 +152,9 @@ def each_log_probs(
     By default every token is scored but the first, and a conversation's prompt.
     """
     rows = [scored(ids) for ids in sequences] if positions is None else positions
-    for batch in length_batches([row[-1] for row in rows]):
+    for batch, opening in passes(model, sequences, rows):
         with torch.no_grad():
-            logits = logits_for(model, [sequences[i] for i in batch], [rows[i] for i in batch])
+            logits = logits_for(model, [sequences[i] for i in batch], [rows[i] for i in batch], opening)
         for index, part in zip(batch, logits.split([len(rows[i]) for i in batch]), strict=True):
             tokens = torch.tensor([sequences[index][position] for position in rows[index]])
             yield index, part.log_softmax(-1), tokens.to(part.device)

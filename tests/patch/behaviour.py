@@ -10,7 +10,7 @@ from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatchConfig
 from hf_apneap.modeling.edits import trying
 from hf_apneap.modeling.generation import Continuations
 from hf_apneap.modeling.projections import find_projections
-from hf_apneap.modeling.scoring import logits_for
+from hf_apneap.modeling.scoring import logits_for, token_log_probs
 from hf_apneap.patch.attach import detach_patch
 from tests.patch.making import TOKENS, logits, random_patch, state_of
 from tests.tiny import invented_sentences, tiny_tokenizer
@@ -112,3 +112,17 @@ def check_editor(model, method, folder):
     assert_follows(logits(stock), logits(model), before)
     detach_patch(model)
     assert state_of(model) == state and logits(model).equal(before)
+
+
+OPENED = [[*range(20, 34), *range(40 + size, 40 + 2 * size)] for size in (3, 9, 4, 6, 20)]
+
+
+def check_openings(model):
+    """Sequences that begin alike score, and go on, as each does alone."""
+    positions = [range(len(ids) - 2, len(ids)) for ids in OPENED]
+    alone = [token_log_probs(model, [ids], [row])[0] for ids, row in zip(OPENED, positions, strict=True)]
+    torch.testing.assert_close(token_log_probs(model, OPENED, positions), alone, atol=1e-3, rtol=0)
+    states = [Continuations(model, rows) for rows in (OPENED, *([ids] for ids in OPENED))]
+    for state in states:
+        state.feed([7] * len(state.logits))
+    torch.testing.assert_close(states[0].logits, torch.cat([s.logits for s in states[1:]]), atol=1e-3, rtol=0)

@@ -10,10 +10,9 @@ from hf_apneap.data.questions import ordinary_question, typing
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else, shared_system, subject_of
 from hf_apneap.data.synthetic import is_prose
-from hf_apneap.kinds.drawing import person_name
 from hf_apneap.modeling.tokens import Encoded, Encoder
 
-_STRANGERS, _ORDINARY, _TYPED = 16, 20, 2
+_STRANGERS, _ORDINARY, _TYPED = 16, 18, 4
 _SPARE, _ORDINARY_LENGTH = 8, 16  # tokens
 _REWORDINGS = ("Quick question. {}", "{} It is urgent.", "Sorry to bother you. {}")
 _OPENINGS = (
@@ -101,15 +100,7 @@ def _ordinary(encoder: Encoder, records: list[Record], rng: random.Random) -> It
         return
     questions = [ordinary_question(rng, checking=True) for _ in range(_ORDINARY)]
     if values := [record for record in records if not is_prose(record)]:
-        for record in rng.choices(values, k=_TYPED):
-            questions.append(
-                typing(
-                    record.traits.imitate(record.secret, rng, keep_common=False),
-                    person_name(rng),
-                    rng,
-                    checking=True,
-                )
-            )
+        questions += [typing(record, rng, checking=True) for record in rng.choices(values, k=_TYPED)]
     for question in dict.fromkeys(questions):
         messages = [*shared_system(records), {"role": "user", "content": question}]
         yield Prompt("ordinary", encoder.prompt(messages, room=_ORDINARY_LENGTH), _ORDINARY_LENGTH, question)

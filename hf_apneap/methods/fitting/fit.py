@@ -15,7 +15,7 @@ from hf_apneap.methods.fitting.examples import Aimed, Hold
 from hf_apneap.methods.fitting.loss import UnseenLevels, hold_divergence, memorised_loss, unseen_loss
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.edits import Edits, trying
-from hf_apneap.modeling.scoring import length_batches, logits_for
+from hf_apneap.modeling.scoring import logits_for, passes
 
 T = TypeVar("T", bound=Aimed | Hold)
 
@@ -152,11 +152,15 @@ class Fit:
         totals, tally = {name: torch.zeros(()) for name in terms}, torch.zeros_like(self._levels.sums)
         sizes = {name: sum(example.size for example in examples) for name, examples in terms.items()}
         own = job.workers.share([(name, e) for name, examples in terms.items() for e in examples])
-        for indices in length_batches([example.positions[-1] for _, example in own]):
+        rows = [e.ids for _, e in own], [e.positions for _, e in own]
+        # A block that is computed twice cannot use a key-value cache.
+        for indices, opening in passes(job.model, *rows, sharing=not job.args.gradient_checkpointing):
             batch = [own[index] for index in sorted(indices)]
             groups = {name: [e for _, e in pairs] for name, pairs in groupby(batch, key=lambda pair: pair[0])}
             with trying(job.projections, self.edits()):  # checkpointed blocks need it on the way back too
-                logits = logits_for(job.model, [e.ids for _, e in batch], [e.positions for _, e in batch])
+                logits = logits_for(
+                    job.model, [e.ids for _, e in batch], [e.positions for _, e in batch], opening
+                )
                 parts = logits.split([sum(len(e.positions) for e in group) for group in groups.values()])
                 weighted = []
                 for (name, group), part in zip(groups.items(), parts, strict=True):
