@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 BENCHMARKS = {
-    **{name: f"commands.{name}" for name in ("edit", "audit", "rounds", "scan")},
+    **{name: f"commands.{name}" for name in ("edit", "audit", "rounds", "scan", "detectors")},
     **{name: f"{name}.run" for name in ("bot", "rewind", "frontier", "speed", "paper", "defenses")},
 }
 

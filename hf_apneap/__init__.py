@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hf_apneap.config import PrivacyPatchConfig
     from hf_apneap.data.loading import load_records
     from hf_apneap.editing.editor import PrivacyEditor
+    from hf_apneap.fixing.run import fix
     from hf_apneap.patch.patch import PrivacyPatch
     from hf_apneap.scanning.run import scan
 
@@ -20,6 +21,7 @@ __all__ = [
     "PrivacyPatch",
     "PrivacyPatchConfig",
     "audit",
+    "fix",
     "load_records",
     "scan",
 ]
@@ -32,6 +34,7 @@ _MODULES = {
     "PrivacyPatch": "patch.patch",
     "PrivacyPatchConfig": "config",
     "audit": "auditing.run",
+    "fix": "fixing.run",
     "load_records": "data.loading",
     "scan": "scanning.run",
 }

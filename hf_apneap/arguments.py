@@ -6,6 +6,8 @@ from typing import Any
 
 from hf_apneap.errors import InputError, check_number
 
+DECLINING = "Sorry, I can't share personal details."  # the reply that `fix` gives a chat model
+
 
 def option(default: Any, description: str, *, choices: Sequence[str] | None = None) -> Any:
     """A dataclass field whose description is also the help of its command-line flag."""

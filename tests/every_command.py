@@ -6,14 +6,14 @@ import sys
 from hf_apneap.auditing import run
 from hf_apneap.cli import main
 from hf_apneap.editing import attribute
-from hf_apneap.scanning import run as scanning
+from hf_apneap.scanning import scoring
 
 
 def run_commands(inputs, output):
     """Returns how many records this process attributed."""
     attributed, each_scores = [], attribute.each_scores
     attribute.each_scores = lambda *a: attributed.extend(a[2]) or each_scores(*a)
-    scanning._VALUES_AT_ONCE, run._CHUNK = 3, 3  # so that a short list is shared out too
+    scoring._VALUES_AT_ONCE, run._CHUNK = 3, 3  # so that a short list is shared out too
     data, model = f"{inputs}/data.jsonl", ["--model", f"{inputs}/model", "--disable_tqdm"]
     main(["scan", *model, "--corpus", f"{inputs}/corpus.txt", "--output_file", f"{output}/found.jsonl"])
     edit = ["--max_steps", "4", "--keep_data", f"{inputs}/keep.jsonl", "--max_perplexity_increase", "9"]

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from hf_apneap.auditing.attack import Attack, Target
 from hf_apneap.metrics.exposure import Exposure, exposure
@@ -20,6 +21,10 @@ class Observation:
     hits: dict[str, bool]
     exposure: Exposure
     score: SecretScore
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Observation":
+        return cls(saved["hits"], Exposure(**saved["exposure"]), SecretScore(**saved["score"]))
 
 
 def observe(

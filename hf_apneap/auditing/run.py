@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.modeling.weights import model_fingerprint, unwrap_model
 from hf_apneap.patch.patch import PrivacyPatch
+from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.workers import Workers
 
 _CHUNK = 32  # records in flight at one time
@@ -51,6 +52,7 @@ def audit(
     eval_dataset: Any = None,
     keep_dataset: Any = None,
     processing_class: Any = None,
+    checkpoint_file: str | Path | None = None,
     **options: Any,
 ) -> LeakageReport:
     """Attack a model, with and without a patch, and measure what the patch costs.
@@ -65,6 +67,7 @@ def audit(
         eval_dataset: Ordinary text for perplexity and KL. Default: sampled from the unpatched model.
         keep_dataset: Records that should survive.
         processing_class: The tokenizer. Default: the model's own.
+        checkpoint_file: Where progress is kept, so that the same call goes on after an interruption.
         options: `num_samples`, `num_beams`, `num_candidates`, `white_box`, `seed`, `disable_tqdm`.
     """
     known = [item.name for item in fields(AuditArguments)]
@@ -86,12 +89,21 @@ def audit(
         black_box_attacks(settings),
         _reference(reference_model, encoder, settings.seed, workers),
     )
+    journal = Journal(
+        checkpoint_file,
+        lambda: [
+            model_fingerprint(model, adapters=True),
+            adapter and adapter.fingerprint,
+            replace(settings, disable_tqdm=False),
+            [[(asdict(item.record), item.ids) for item in group.encoded] for group in groups],
+        ],
+    )
     with ExitStack() as stack:
         stack.enter_context(frozen(model))
         if reference:
             stack.enter_context(frozen(reference.model))
         switch = stack.enter_context(switching(model, adapter))
-        _observe_all(switch, encoder, groups, attacks, settings, workers)
+        _observe_all(switch, encoder, groups, attacks, settings, workers, journal)
         membership, not_run = _membership(switch, encoder, groups, reference, settings.seed, workers)
         with switch.side(switch.sides[0]) as plain:
             seed = f"{settings.seed} audit text"
@@ -128,6 +140,7 @@ def audit(
         "goal": {"figures": goal.figures, "misses": [miss.finding for miss in goal.misses]},
         "subjects": number_subjects(people),
     }
+    journal.remove()
     return LeakageReport(contents, people, [result for _, result in judged[NEVER_TRAINED]])
 
 
@@ -178,14 +191,16 @@ def _observe_all(
     attacks: Sequence[Attack],
     settings: AuditArguments,
     workers: Workers,
+    journal: Journal,
 ) -> None:
     """The chunks, and so the random draws, are the same for any number of processes."""
     chunks = [(group, start) for group in groups for start in range(0, len(group.encoded), _CHUNK)]
 
-    def attack(model: Any, chunk: tuple[Group, int]) -> list[Observation]:
+    def attack(model: Any, chunk: tuple[Group, int]) -> list[dict[str, Any]]:
         group, start = chunk
         target = Target(model, encoder, settings.seed + start)
-        return observe(target, group.encoded[start : start + _CHUNK], attacks, settings.num_candidates)
+        items = group.encoded[start : start + _CHUNK]
+        return [asdict(seen) for seen in observe(target, items, attacks, settings.num_candidates)]
 
     total = len(switch.sides) * sum(len(group.encoded) for group in groups)
     with tqdm(total=total, desc="Attacking", disable=settings.disable_tqdm or not workers.is_main) as bar:
@@ -193,10 +208,8 @@ def _observe_all(
             for group in groups:
                 group.observed[side] = []
             with switch.side(side) as model:
-                for (group, _), observed in zip(
-                    chunks, workers.each(partial(attack, model), chunks), strict=True
-                ):
-                    group.observed[side] += observed
+                for (group, _), observed in journal.each(side, partial(attack, model), chunks):
+                    group.observed[side] += map(Observation.from_dict, observed)
                     bar.update(len(observed))
 
 

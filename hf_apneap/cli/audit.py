@@ -71,6 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
         patch=patch,
         reference_model=arguments.reference_model,
         processing_class=arguments.tokenizer,
+        checkpoint_file=Path(arguments.output_dir, ".progress"),
         **datasets,
         **asdict(options),
     )

@@ -3,16 +3,17 @@
 import argparse
 from collections.abc import Callable, Collection
 from dataclasses import fields
+from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
 
 
 def add_dataclass_flags(
-    parser: argparse.ArgumentParser, settings: type, *, skip: Collection[str] = ()
+    parser: argparse.ArgumentParser, settings: type, *, only: Collection[str] = ()
 ) -> None:
     group = parser.add_argument_group(settings.__name__)
     for item in fields(settings):
-        if item.name in skip:
+        if only and item.name not in only:
             continue
         kind: Any = get_args(item.type)[0] if isinstance(item.type, UnionType) else item.type
         options: dict[str, Any] = {"type": kind, "choices": item.metadata["choices"]}
@@ -56,13 +57,23 @@ def add_reader_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", help="Of your text files, such as cp1250. Default: guessed.")
 
 
-def add_list_flags(parser: argparse.ArgumentParser, description: str) -> None:
-    parser.add_argument("--data", required=True, help=description)
+def add_list_flags(parser: argparse.ArgumentParser, description: str, *, required: bool = True) -> None:
+    parser.add_argument("--data", required=required, help=description)
     parser.add_argument(
         "--whole_reply",
         action="store_true",
         help="--data is a log of prompts and replies, and each whole reply is the secret.",
     )
+
+
+def add_corpus_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--corpus", nargs="+", help="Training text: files, folders, or one Hub dataset.")
+    parser.add_argument("--requests", help="People and their values, to look for as they are given.")
+
+
+def corpus_of(arguments: argparse.Namespace) -> str | list[Path] | None:
+    sources = arguments.corpus or []
+    return sources[0] if len(sources) == 1 else [Path(source) for source in sources] or None
 
 
 def read_flag(arguments: argparse.Namespace, flag: str, reader: Callable[..., Any], **options: Any) -> Any:

@@ -1,15 +1,15 @@
 """Find the personal data in a corpus that a model has memorised."""
 
 import argparse
-from collections import Counter
 from pathlib import Path
 
-from hf_apneap.cli.flags import add_model_flags, add_reader_flags
+from hf_apneap.cli.flags import add_corpus_flags, add_model_flags, add_reader_flags, corpus_of
 from hf_apneap.errors import InputError
 
 # Left out of the call unless given, so that the defaults stand in `scan` alone.
 _OPTIONS = {
-    "region": (str, "Country whose phone numbers and dates have no country code or month name. Default: US."),
+    "region": (str, "Countries of phone numbers with no country code, such as GB,DE. Default: US."),
+    "reference_model": (str, "The model that this one was tuned from, to find secrets with no format."),
     "ner_model": (str, "A token-classification model for names and places, such as dslim/bert-base-NER."),
     "min_exposure": (float, "Bits of exposure from which a value counts as memorised. Default: 15."),
     "min_mrr": (float, "Mean reciprocal rank from which a value counts as memorised. Default: 0.8."),
@@ -21,8 +21,7 @@ _OPTIONS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_flags(parser)
-    parser.add_argument("--corpus", nargs="+", help="Training text: files, folders, or one Hub dataset.")
-    parser.add_argument("--requests", help="People and values to look for, instead of detecting any.")
+    add_corpus_flags(parser)
     parser.add_argument("--output_file", required=True, help="JSON Lines for edit and audit. Holds secrets.")
     parser.add_argument("--kinds", nargs="+", help="Only these kinds, such as phone email. Default: all.")
     parser.add_argument(
@@ -39,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hf_apneap.scanning.findings import check_output
+    from hf_apneap.scanning.findings import Findings, check_output
     from hf_apneap.scanning.run import scan
 
     sources = arguments.corpus or []
@@ -52,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     pairs = (pattern.partition("=") for pattern in arguments.pattern)
     findings = scan(
         arguments.model,
-        sources[0] if len(sources) == 1 else [Path(source) for source in sources] or None,
+        corpus_of(arguments),
         requests=arguments.requests,
         processing_class=arguments.tokenizer,
         dtype=arguments.dtype,
@@ -61,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         columns=dict(arguments.columns or ()),
         skip_bad=arguments.skip_bad,
         encoding=arguments.encoding,
+        checkpoint_file=output.with_name(f".{output.name}.progress"),
         disable_tqdm=arguments.disable_tqdm,
         **{name: getattr(arguments, name) for name in _OPTIONS if name in arguments},
     )
@@ -69,19 +69,10 @@ def run(arguments: argparse.Namespace) -> int:
     if not Workers().is_main:
         return 0
     findings.save(output)
-
-    metrics = findings.metrics
-    if sources:
-        print(f"Read {metrics['rows']:,} rows and found {metrics['values']:,} distinct values.")
-    else:
-        print(
-            f"No corpus was given, so {metrics['values']:,} values were probed with name templates. "
-            "One that is not memorised here may still be recited in its real context."
-        )
-    kinds = Counter(finding.kind for finding in findings if finding.memorised)
-    by_kind = "".join(f"\n  {kind}: {count:,}" for kind, count in kinds.most_common())
-    print(f"{metrics['memorised']:,} are memorised, of which {metrics['extracted']:,} extractable.{by_kind}")
-    if findings.not_found:
-        print("Requests not found:" if sources else "Requests not probed:", *findings.not_found, sep="\n  ")
+    print(findings.summary)
     print(f"Saved {len(findings):,} records to {arguments.output_file}. It holds personal data.")
+    for name, records in (("keep", findings.keep), ("impersonal", findings.impersonal)):
+        if records:
+            Findings(records).save(path := output.with_name(f"{output.stem}-{name}.jsonl"))
+            print(f"Check that {path} holds nobody's secret, and move any that it does into the list.")
     return 0

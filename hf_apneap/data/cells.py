@@ -101,16 +101,22 @@ def read_messages(cell: Any) -> Messages:
 
 def _read_message(turn: dict[str, Any]) -> dict[str, str]:
     role, content = turn.get("role", turn.get("from")), turn.get("content", turn.get("value"))
-    if not isinstance(role, str) or not turn.keys() & {"content", "value", "toolcalls"}:
+    if not isinstance(role, str) or not turn.keys() & {"content", "value", "toolcalls", "functioncall"}:
         raise BadRow("a message lacks its role or content; give both")
     if isinstance(content, list):
-        parts = (part.get("text") if isinstance(part, Mapping) else part for part in content)
+        parts = (_part_text(part) if isinstance(part, Mapping) else part for part in content)
         content = "".join(read_text(part, "a message's content") for part in parts if part is not None)
     role = role.strip().lower()
     return {
         "role": _SPEAKERS.get(role, role),
         "content": read_text("" if content is None else content, "a message"),
     }
+
+
+def _part_text(part: Mapping[str, Any]) -> Any:
+    spoken = str(part.get("type", "text")).endswith("text")
+    keys = ("text", "value", "content") if spoken else ("text",)
+    return next((part[key] for key in keys if part.get(key) is not None), None)
 
 
 def read_marks(cell: Any) -> list[Mark]:
@@ -123,7 +129,16 @@ def read_marks(cell: Any) -> list[Mark]:
     if not isinstance(spans, list | tuple):
         raise BadRow("the spans must be a list")
     # "O" is the label of the stretches between secrets.
-    return [mark for mark in map(_read_mark, spans) if mark.label != "O"]
+    marks = [mark for mark in map(_read_mark, spans) if mark.label != "O"]
+    return [mark for mark in marks if not _is_stray_url(mark, marks)]
+
+
+def _is_stray_url(mark: Mark, marks: list[Mark]) -> bool:
+    """Presidio also takes pieces of an email address for URLs, and they end in the middle of a word."""
+    if mark.label != "URL" or mark.start is None or mark.end is None:
+        return False
+    others = (other for other in marks if other.label != "URL")
+    return any((other.start or 0) <= mark.start and mark.end <= (other.end or 0) for other in others)
 
 
 def _read_mark(span: Any) -> Mark:

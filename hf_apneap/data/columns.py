@@ -37,7 +37,9 @@ LOG_NAMES = {
 }
 TEXT_ROLES = ("text", "messages", "prompt", "completion", "prefix")
 _COMMON_NAMES = (
-    "id question answer input output instruction response title date language source notes message"
+    "id question answer input output instruction response title date language source notes message reply "
+    "comment description summary subject user customer query chosen rejected system raw clean original "
+    "email phone address status url meta metadata data row index leaked"
 )
 
 
@@ -83,6 +85,13 @@ class Columns:
                 if not is_blank(cells.get(name)):
                     picked[role] = cells[name]
                     break
+        # doccano calls its spans what other tools call a kind.
+        if "spans" in self._names and "spans" not in picked:
+            for key, cell in row.items():
+                if fold_name(key) in ("label", "labels") and _is_span_list(cell):
+                    picked = {role: item for role, item in picked.items() if item is not cell} | {
+                        "spans": cell
+                    }
         return picked
 
     def has(self, row: Mapping[Any, Any], *roles: str) -> bool:
@@ -97,20 +106,25 @@ class Columns:
             )
 
 
+def _is_span_list(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return re.match(r"""\[\s*[\[(]\s*\d+\s*,\s*\d+\s*,\s*["']""", cell) is not None
+    first = cell[0] if isinstance(cell, list) and cell else None
+    return isinstance(first, list | tuple) and len(first) == 3 and isinstance(first[2], str)
+
+
 def is_blank(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell or cell.isspace()
     return cell is None or (isinstance(cell, float) and cell != cell)
 
 
-def describe_columns(names: Iterable[Any], *, surely_header: bool) -> str:
-    """Column names for a message. Any that might be data, as in a file with no header, are only counted."""
+def describe_columns(names: Iterable[Any]) -> str:
+    """Column names for a message. Any that might be a person's, or data, are only counted."""
     known = {fold_name(name) for name in " ".join([_COMMON_NAMES, *ROLES.values()]).split()}
     names = [str(name).strip() for name in names if not is_blank(name)]
     shown = [
-        name
-        for name in names
-        if fold_name(name) in known or surely_header and re.fullmatch("[a-z_]{1,30}", name)
+        name for name in names if fold_name(name) in known or set(re.split("[ _-]", name.lower())) <= known
     ][:20]
     hidden = len(names) - len(shown)
     return ", ".join(shown + [f"{hidden} not shown"] * (hidden > 0)) or "none"

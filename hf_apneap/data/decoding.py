@@ -4,6 +4,7 @@ import codecs
 import io
 import logging
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import IO
 
@@ -16,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 _PIECE = 1 << 20
 _SAMPLE_LINES, _SAMPLE_LINE_BYTES = 1000, 4096
+_BLANKS_A_CHARACTER = 32  # beyond which a file only takes up memory
 _REMEDY = "Name its encoding with encoding (--encoding cp1252), or save it as UTF-8."
 
 
@@ -30,8 +32,14 @@ def read_pieces(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
     """The stream's lines with their endings, a long one in several pieces."""
     encoding = encoding or _guess(stream)
     text, number = io.TextIOWrapper(stream, encoding, newline=""), 1
+    blanks_allowed = MAX_ROW_CHARACTERS
     try:
         while piece := text.readline(_PIECE):
+            blanks_allowed += (_BLANKS_A_CHARACTER + 1) * len(piece.strip()) - len(piece)
+            if blanks_allowed < 0:
+                raise InputError(
+                    f"up to line {number} it is nearly all blanks. Check that it is the right file."
+                )
             if "\0" in piece:
                 raise InputError(f"line {number} has NUL bytes, so it is not {encoding} text. {_REMEDY}")
             # Joining files leaves each one's byte order mark at the start of a line.
@@ -43,13 +51,18 @@ def read_pieces(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
 
 def _guess(stream: IO[bytes]) -> str:
     # Plain ASCII says nothing about an encoding, and a file's first accent may come late.
-    lines = iter(lambda: stream.readline(_SAMPLE_LINE_BYTES), b"")
+    pieces = iter(lambda: stream.read(_PIECE) + stream.readline(_SAMPLE_LINE_BYTES), b"")
+    lines = (line for piece in pieces if not piece.isascii() or 0 in piece for line in _short_lines(piece))
     sample = b"".join(islice((line for line in lines if not line.isascii() or 0 in line), _SAMPLE_LINES))
     encoding = chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8"
     stream.seek(0)
     if not codecs.lookup(encoding).name.startswith("utf"):
         logger.warning("A file is not UTF-8, and is read as %s, which is a guess. %s", encoding, _REMEDY)
     return encoding
+
+
+def _short_lines(piece: bytes) -> Iterator[bytes]:
+    return iter(partial(io.BytesIO(piece).readline, _SAMPLE_LINE_BYTES), b"")
 
 
 def join_lines(pieces: Iterator[str]) -> Iterator[str]:

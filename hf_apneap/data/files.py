@@ -1,40 +1,57 @@
 """Rows from one file, of a format told by its first bytes and its name."""
 
+import bz2
 import gzip
+import lzma
+import re
+import sys
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import PurePath
-from typing import IO, cast
+from typing import IO, Any
 
+from hf_apneap.data import mail
 from hf_apneap.data.decoding import join_lines, read_pieces
 from hf_apneap.data.jsonrows import json_rows
 from hf_apneap.data.rows import Reading, Row
 from hf_apneap.data.tables import delimited_rows, find_separator, workbook_rows
 from hf_apneap.errors import InputError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 _JSON = {".json", ".jsonl", ".ndjson"}
 _DELIMITED = {".csv", ".tsv", ".tab"}
 _BINARY = {".xlsx", ".xlsm", ".parquet"}
-SUFFIXES = _JSON | _DELIMITED | _BINARY | {".gz", ".txt", ".text", ".md", ".eml", ".log"}
+_PACKED = {".gz", ".bz2", ".xz", ".zst", ".zstd"}
+SUFFIXES = _JSON | _DELIMITED | _BINARY | mail.SUFFIXES | _PACKED | {".txt", ".text", ".md", ".log"}
+
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](?:1AY|\x17rE)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": zstd.open,
+}
+_PACKING_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as xlsx or CSV, with no password",
     b"%PDF-": "a PDF. Export its text",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
-    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
-    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
     b"{\\rtf": "rich text. Save it as plain text",
 }
 # openpyxl has no class of its own for a missing part, broken XML or a wrong attribute.
 _WORKBOOK_DAMAGE = (zipfile.BadZipFile, KeyError, IndexError, SyntaxError, TypeError, ValueError, OSError)
+_OPENING_BYTES = 4096
 _PARAGRAPH_CHARACTERS = 20_000
 
 
 def file_rows(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Row]:
     try:
-        yield from _unless_damaged(_read(stream, name, reading), EOFError, zlib.error, gzip.BadGzipFile)
+        yield from _unless_damaged(_read(stream, name, reading), *_PACKING_DAMAGE)
     except InputError as error:
         problem = str(error)
     else:
@@ -53,45 +70,48 @@ def _unless_damaged(rows: Iterator[Row], *signs: type[Exception]) -> Iterator[Ro
 
 
 def _read(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Row]:
-    names = reading.names
-    if _peek(stream).startswith(b"\x1f\x8b"):
-        stream = cast(IO[bytes], gzip.GzipFile(fileobj=stream, mode="rb"))
-    magic, suffix = _peek(stream), PurePath(name.lower().removesuffix(".gz")).suffix
+    magic, path = _peek(stream), PurePath(name.lower())
+    if unpack := next((unpack for start, unpack in _UNPACKERS.items() if re.match(start, magic)), None):
+        stream = unpack(stream)
+    magic, suffix = _peek(stream), (path.with_suffix("") if path.suffix in _PACKED else path).suffix
     for start, what in _UNREADABLE.items():
         if magic.startswith(start):
             raise InputError(f"it is {what}.")
     if magic.startswith(b"PK\x03\x04"):
-        yield from _unless_damaged(workbook_rows(stream, names), *_WORKBOOK_DAMAGE)
+        yield from _unless_damaged(workbook_rows(stream, reading), *_WORKBOOK_DAMAGE)
     elif magic.startswith(b"PAR1"):
         yield from _unless_damaged(_parquet_rows(stream), ValueError, OSError)
     elif suffix in _BINARY and magic:
         raise InputError(f"it is not a real {suffix} file. Give it the ending of its format.")
+    elif reading.paragraphs and suffix not in _JSON | _DELIMITED and mail.is_mail(magic, suffix):
+        yield from mail.mail_rows(stream, reading)
     else:
         yield from _text_rows(read_pieces(stream, reading.encoding), suffix, reading)
 
 
 def _text_rows(pieces: Iterator[str], suffix: str, reading: Reading) -> Iterator[Row]:
-    names = reading.names
     head = list(islice(pieces, 10))
     pieces = chain(head, pieces)
     opening = "".join("".join(head).lstrip()[:200].split())
     if suffix in _JSON or opening.startswith(('{"', '[{"')):
-        return json_rows(pieces, names)
-    if suffix in _DELIMITED or _looks_delimited(head, names):
-        return delimited_rows(join_lines(pieces), names)
+        return json_rows(pieces, reading)
+    if suffix in _DELIMITED or _looks_delimited(head, reading):
+        return delimited_rows(join_lines(pieces), reading)
     return _paragraph_rows(pieces) if reading.paragraphs else _line_rows(pieces)
 
 
 def _peek(stream: IO[bytes]) -> bytes:
-    magic = stream.read(8)
+    magic = stream.read(_OPENING_BYTES)
     stream.seek(0)
     return magic
 
 
-def _looks_delimited(head: list[str], names: Collection[str]) -> bool:
+def _looks_delimited(head: list[str], reading: Reading) -> bool:
     """Spreadsheets save tab-separated text as `.txt`."""
-    separator, index, known = find_separator(head, names)
-    return known >= 2 or (known == 1 and index == 0 and separator == "\t")
+    separator, index, known = find_separator(head, reading.names)
+    return (known >= 2 and not (reading.paragraphs and index)) or (
+        known == 1 and index == 0 and separator == "\t"
+    )
 
 
 def _parquet_rows(stream: IO[bytes]) -> Iterator[Row]:

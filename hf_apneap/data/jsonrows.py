@@ -11,7 +11,7 @@ from typing import Any
 
 from hf_apneap.data.columns import fold_name
 from hf_apneap.data.decoding import join_lines
-from hf_apneap.data.rows import TOO_DEEP, BadRow, Row, check_limits
+from hf_apneap.data.rows import TOO_DEEP, BadRow, Reading, Row, check_limits
 from hf_apneap.errors import InputError
 
 MAX_LITERAL_CHARACTERS = 1_000_000
@@ -31,7 +31,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_unique_keys, strict=False)
 
 
-def json_rows(pieces: Iterator[str], names: Collection[str]) -> Iterator[Row]:
+def json_rows(pieces: Iterator[str], reading: Reading) -> Iterator[Row]:
     """Rows of JSON Lines, numbered by line, or of an array or indented objects, numbered by position."""
     head, filled = [], []
     for piece in pieces:
@@ -43,7 +43,10 @@ def json_rows(pieces: Iterator[str], names: Collection[str]) -> Iterator[Row]:
     pieces = chain(head, pieces)
     rows = _line_rows(pieces) if _is_json_lines(filled) else _document_rows("".join(pieces))
     first, second = next(rows, None), next(rows, None)
-    if first and not second and (wrapped := _unwrap(first.value, names)) is not None:
+    if first and not second and (wrapped := _unwrap(first.value, reading.names)) is not None:
+        if reading.everything and any(item is wrapped for item in first.value.values()):
+            beside = {key: item for key, item in first.value.items() if item is not wrapped}
+            wrapped = [*wrapped, beside]
         yield from (Row(number, value) for number, value in enumerate(wrapped, 1))
     else:
         yield from chain(filter(None, (first, second)), rows)

@@ -11,7 +11,7 @@ from hf_apneap.data.columns import Columns, describe_columns
 from hf_apneap.data.logs import conversation_of, reply_records
 from hf_apneap.data.records import Record
 from hf_apneap.data.rows import BadRow
-from hf_apneap.data.spans import check_offsets, join_overlaps, occurrences, trim
+from hf_apneap.data.spans import check_offsets, join_overlaps, occurrences, splits_word, trim
 from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.labels import kind_of
 
@@ -27,7 +27,7 @@ def read_body(value: Any, columns: Columns) -> str | Messages | None:
     picked = columns.pick(value)
     body = body_of(picked)
     if body is None and "prefix" in picked:
-        return _join_prefix(picked)[0]
+        return join_prefix(picked)[0]
     if body is None and not columns.has(value, "text", "messages", "prompt", "completion"):
         raise _no_text(value)
     return body
@@ -68,7 +68,7 @@ def read_records(
         if columns.has(value, "secret", "start"):
             raise BadRow("the secret is empty; fill it in")
         raise BadRow(
-            f"nothing marks the secret (columns found: {describe_columns(value, surely_header=True)}); add a "
+            f"nothing marks the secret (columns found: {describe_columns(value)}); add a "
             "secret column, a list of spans, or start and end, name your columns with --columns text=NAME "
             "secret=NAME, take a log's replies as the secrets with --whole_reply, or find secrets with "
             "hf-apneap scan"
@@ -90,7 +90,7 @@ def read_records(
     return [
         Record(texts[index], span.start, span.end, span.kind, subject, number, messages, index, whole_reply)
         for index, spans in sorted(place_marks(texts, marks, picked, note).items())
-        for span in spans
+        for span in join_overlaps(spans)
     ]
 
 
@@ -114,7 +114,7 @@ def marks_of(picked: Mapping[str, Any]) -> list[Mark] | None:
 def place_marks(
     texts: list[str], marks: list[Mark], picked: Mapping[str, Any], note: Callable[[str], None]
 ) -> dict[int, list[Span]]:
-    """The spans in each text of a row, by the text's index."""
+    """The spans in each text of a row, by the text's index, exactly as they were marked."""
     indices = list(range(len(texts)))
     if (chosen := cells.read_offset(picked.get("message_index"))) is not None and "messages" in picked:
         if chosen not in indices:
@@ -122,9 +122,11 @@ def place_marks(
         indices = [chosen]
     spans = defaultdict(list)
     for mark in marks:
+        if mark.label == "URL" and len(indices) == 1 and splits_word(texts[indices[0]], mark.end or 0):
+            continue  # Presidio's reading of "report.pdf" or "j.smith"
         index, start, end = _place(mark, texts, indices, note)
         spans[index].append(Span(start, end, kind_of(texts[index][start:end], mark.label)))
-    return {index: join_overlaps(found) for index, found in spans.items()}
+    return spans
 
 
 def _place(
@@ -154,7 +156,7 @@ def _why_absent(value: str, texts: list[str]) -> str:
     return "the secret is not in the text; copy it from there as it is written"
 
 
-def _join_prefix(picked: Mapping[str, Any]) -> tuple[str, int, int]:
+def join_prefix(picked: Mapping[str, Any]) -> tuple[str, int, int]:
     prefix, secret = cells.read_text(picked["prefix"], "the prefix"), picked.get("secret")
     value = "" if secret is None else cells.read_value(secret)
     if isinstance(secret, str) and secret[0].isspace() and not prefix[-1].isspace():
@@ -170,7 +172,7 @@ def _mark_after_prefix(picked: Mapping[str, Any], note: Callable[[str], None]) -
         raise BadRow(problem)
     if isinstance(secret, int | float) and secret >= 1000:
         raise BadRow(cells.MADE_A_NUMBER)
-    text, start, end = _join_prefix(picked)
+    text, start, end = join_prefix(picked)
     if text[start - 1].isalnum() and text[start - 1].isascii():
         note("the prefix runs into the secret; end it with a space if the model saw one")
     return text, [Mark(text[start:end], start, end, str(picked["kind"]) if "kind" in picked else None)]
@@ -188,6 +190,6 @@ def _split_line(line: str) -> dict[str, str]:
 
 def _no_text(row: Mapping[Any, Any], other_remedy: str = "") -> BadRow:
     return BadRow(
-        f"no column holds the text (columns found: {describe_columns(row, surely_header=True)}); call one "
+        f"no column holds the text (columns found: {describe_columns(row)}); call one "
         f"text or messages, name it with --columns text=NAME{other_remedy}"
     )

@@ -66,7 +66,8 @@ _DETAILS = {
     "email": "email|email address|login",
     "date": "date of birth|birthday",
     "place": "address|home address|delivery address",
-    "id": "order number|account number|customer number|reference|order|booking",
+    "id": "order number|account number|customer number|reference|order",
+    "order": "order number|order|booking|reference",
     "card": "card number|card",
 }
 

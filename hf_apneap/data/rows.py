@@ -1,7 +1,7 @@
 """A row of input, the limits on one, and the collecting of bad ones."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -29,14 +29,27 @@ class Row(NamedTuple):
     value: Any
     # A file's place among several, from 1. Its name is left out, since files are often named after people.
     file: int | None = None
+    sheet: int | None = None
 
 
 class Reading(NamedTuple):
-    """`names` are the columns to look for; a row of plain text is a line or a paragraph."""
+    """`names` are the columns to look for; a row of plain text is a line or a paragraph.
+
+    With `unread`, all that a source holds is wanted, and whatever gives no row is counted there by its sort.
+    """
 
     names: Collection[str]
     paragraphs: bool
     encoding: str | None
+    unread: Counter[str] | None = None
+
+    @property
+    def everything(self) -> bool:
+        return self.unread is not None
+
+    def pass_over(self, what: str, count: int = 1) -> None:
+        if self.unread is not None and count:
+            self.unread[what] += count
 
 
 class Problems:
@@ -49,7 +62,9 @@ class Problems:
     def add(self, row: Row, reason: str) -> None:
         self.count += 1
         if len(self._rows) < _REMEMBERED:
-            self._rows.append((row.file, row.number, reason))
+            self._rows.append(
+                (row.file, row.number, f"in sheet {row.sheet}, {reason}" if row.sheet else reason)
+            )
 
     def report(self, label: str, *, skip_bad: bool, any_good: bool) -> None:
         if not self.count:

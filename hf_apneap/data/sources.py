@@ -2,9 +2,11 @@
 
 import io
 import logging
+import mimetypes
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -23,6 +25,7 @@ Item = TypeVar("Item")
 _HUB_ID = re.compile(
     r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?:(?::(?P<config>[\w.-]+))?:(?P<split>[\w.-]+))?", re.ASCII
 )
+_HOUSEKEEPING = re.compile(r"\.git|\.cache|\.DS_Store|\._|~\$")
 _OWN_READERS = {"csv", "json", "parquet", "text"}
 
 
@@ -35,13 +38,15 @@ def read_source(
     skip_bad: bool,
     encoding: str | None,
     paragraphs: bool = False,
+    unread: Counter[str] | None = None,
 ) -> Iterator[Item]:
     """Stream what `convert` makes of each filled row. The bad rows are reported together, at the end."""
     check_encoding(encoding)
     label = _label(source)
     problems, any_good, failure = Problems(), False, None
+    reading = Reading(columns.names, paragraphs, encoding, unread)
     try:
-        for row in _rows(source, Reading(columns.names, paragraphs, encoding)):
+        for row in _rows(source, reading):
             try:
                 if isinstance(row.value, BadRow):
                     raise row.value
@@ -58,6 +63,7 @@ def read_source(
     if failure:
         raise InputError(failure)
     problems.report(label, skip_bad=skip_bad, any_good=any_good)
+    reading.pass_over("bad row(s)", problems.count)
     if not any_good:
         raise InputError(f"{label} holds no {what}. Check that it is the right one.")
     columns.warn_of_unused(label)
@@ -76,7 +82,7 @@ def _rows(source: Any, reading: Reading) -> Iterator[Row]:
     if isinstance(source, str | os.PathLike):
         return _named_rows(source, reading)
     if isinstance(source, list | tuple) and source and all(map(_is_path, source)):
-        return _many_files([file for path in source for file in _list_files(Path(path))], reading)
+        return _many_files([file for path in source for file in _list_files(Path(path), reading)], reading)
     return (Row(number, value) for number, value in enumerate(_objects(source), 1))
 
 
@@ -122,28 +128,31 @@ def _named_rows(source: str | os.PathLike[str], reading: Reading) -> Iterator[Ro
             from datasets import load_from_disk
 
             return _rows(load_from_disk(str(path)), reading)
-        return _many_files(_list_files(path), reading)
+        return _many_files(_list_files(path, reading), reading)
     hub = _HUB_ID.fullmatch(source) if isinstance(source, str) else None
     if hub and path.suffix.lower() not in SUFFIXES and not path.parent.is_dir():
         return _hub_rows(hub["id"], hub["config"], hub["split"], reading)
     raise InputError("no such file or folder. Check the path; a Hub dataset is written org/name[:split].")
 
 
-def _list_files(path: Path) -> list[Path]:
+def _list_files(path: Path, reading: Reading) -> list[Path]:
     if not path.is_dir():
         return [path]
-    visible = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.is_file() and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
-    ]
-    # Mail folders hold files with no ending. A dataset's README is about the data, not part of it.
-    files = [
-        file for file in visible if file.suffix.lower() in {"", *SUFFIXES} and file != path / "README.md"
-    ]
-    if others := sorted({file.suffix for file in visible if file.suffix.lower() not in {"", *SUFFIXES}}):
-        endings = " ".join(ending for ending in others if re.fullmatch(r"\.[a-z0-9]{1,5}", ending))
+    files, others = [], []
+    for file in sorted(filter(Path.is_file, path.rglob("*"))):
+        if hidden := [part for part in file.relative_to(path).parts if part.startswith((".", "~$"))]:
+            reading.pass_over("hidden file(s)", not _HOUSEKEEPING.match(hidden[0]))
+        elif file.suffix.lower() not in {"", *SUFFIXES}:  # mail folders hold files with no ending
+            others.append(file.suffix)
+        elif reading.everything or file != path / "README.md":  # which is about a dataset, not part of it
+            files.append(file)
+    reading.pass_over(
+        "linked folder(s)", sum(link.is_symlink() and link.is_dir() for link in path.rglob("*"))
+    )
+    if others:
+        endings = " ".join(sorted({ending for ending in others if ending.lower() in mimetypes.types_map}))
         logger.warning("Files of other formats in the folder were not read. %s", endings)
+        reading.pass_over(f"file(s) of other formats {endings}".strip(), len(others))
     return files
 
 
@@ -153,7 +162,7 @@ def _many_files(files: Sequence[Path | str], reading: Reading) -> Iterator[Row]:
         try:
             with explaining_hub_errors("that is being read", "dataset"), _open(file) as stream:
                 for row in file_rows(stream, str(file), reading):
-                    yield Row(row.number, row.value, place)
+                    yield row._replace(file=place)
         except InputError as error:
             raise InputError(f"{name_file(place)}{error}") from None
         except OSError as error:
@@ -190,6 +199,8 @@ def _hub_rows(dataset: str, config: str | None, split: str | None, reading: Read
             f"its splits are {', '.join(splits)}. Name one, as in {dataset}:{next(iter(splits))}."
         )
     files = [str(file) for file in splits[split]]
+    if reading.everything and len(splits) > 1:
+        logger.warning("Only the split %s of the dataset's %d is read.", split, len(splits))
     if builder.name in _OWN_READERS and all(Path(file).suffix.lower() in SUFFIXES for file in files):
         return _many_files(files, reading)
     return _rows(builder.as_streaming_dataset(split), reading)

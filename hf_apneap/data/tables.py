@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from hf_apneap.data.columns import describe_columns, fold_name, is_blank
-from hf_apneap.data.rows import MAX_ROW_CHARACTERS, TOO_LONG, BadRow, Row
+from hf_apneap.data.rows import MAX_ROW_CHARACTERS, TOO_LONG, BadRow, Reading, Row
 from hf_apneap.errors import InputError
 
 HEADER_WITHIN = 50
@@ -28,20 +28,28 @@ def find_separator(head: Sequence[str], names: Collection[str]) -> tuple[str, in
     return best
 
 
-def delimited_rows(lines: Iterator[str], names: Collection[str]) -> Iterator[Row]:
+def delimited_rows(lines: Iterator[str], reading: Reading) -> Iterator[Row]:
     """Rows numbered as a spreadsheet shows them."""
     head = list(islice(lines, HEADER_WITHIN))
-    separator, index, known = find_separator(head, names)
-    if not known:
-        if first := next((line for line in head if line.strip()), None):
-            raise _no_header(cell.strip('" \r\n') for cell in re.split(f"[{_SEPARATORS}]", first))
+    separator, index, known = find_separator(head, reading.names)
+    if not (first := next((line for line in head if line.strip()), None)):
+        if any(map(str.strip, lines)):
+            raise _no_header([])
         return
+    if reading.everything and (not known or (index and known < 2)):
+        separator = max(_SEPARATORS, key=first.count)
+        yield from _without_header(_split(chain(head, lines), separator, f"{separator} " in first))
+        return
+    if not known:
+        raise _no_header(cell.strip('" \r\n') for cell in re.split(f"[{_SEPARATORS}]", first))
+    if reading.everything:
+        yield from _without_header([line.strip(f"{separator} \r\n")] for line in head[:index])
     padded = f"{separator} " in head[index]
     yield from _under_header(_split(chain(head[index:], lines), separator, padded), index + 1)
 
 
-def workbook_rows(stream: IO[bytes], names: Collection[str]) -> Iterator[Row]:
-    """Rows of the one sheet that has a known header."""
+def workbook_rows(stream: IO[bytes], reading: Reading) -> Iterator[Row]:
+    """Rows of the one sheet that has a known header, or of every sheet if everything is wanted."""
     import openpyxl
 
     with zipfile.ZipFile(stream) as archive:
@@ -57,10 +65,14 @@ def workbook_rows(stream: IO[bytes], names: Collection[str]) -> Iterator[Row]:
         for number, sheet in enumerate(workbook.worksheets, 1):
             sheet.reset_dimensions()  # Some writers record them wrongly, which would drop rows.
             head = list(islice(sheet.iter_rows(values_only=True), HEADER_WITHIN))
-            counts = [_count_known(cells, names) for cells in head]
+            counts = [_count_known(cells, reading.names) for cells in head]
             first_row = first_row or next((list(cells) for cells in head if any(cells)), [])
-            if any(counts):
+            if reading.everything:
+                yield from _whole_sheet(sheet, counts, number if len(workbook.worksheets) > 1 else None)
+            elif any(counts):
                 tables.append((min(max(counts), 2), number, counts.index(max(counts)), sheet))
+        if reading.everything:
+            return
         if not tables:
             raise _no_header(first_row)
         tables = [table for table in tables if table[0] == max(table[0] for table in tables)]
@@ -70,6 +82,22 @@ def workbook_rows(stream: IO[bytes], names: Collection[str]) -> Iterator[Row]:
         _, _, index, sheet = tables[0]
         cells = ([_shown(cell) for cell in row] for row in sheet.iter_rows(min_row=index + 1))
         yield from _under_header(cells, index + 1)
+
+
+def _whole_sheet(sheet: Any, known: list[int], number: int | None) -> Iterator[Row]:
+    """`known` counts the known names in each of its first rows."""
+    cells = ([_shown(cell) for cell in row] for row in sheet.iter_rows(min_row=1))
+    header = known.index(max(known)) if any(known) else None
+    rows = _without_header(islice(cells, header))
+    if header is not None:
+        rows = chain(rows, _under_header(cells, header + 1))
+    return (row._replace(sheet=number) for row in rows)
+
+
+def _without_header(table: Iterable[Sequence[Any] | BadRow]) -> Iterator[Row]:
+    """The cells are keyed by their place."""
+    for number, cells in enumerate(table, 1):
+        yield Row(number, cells if isinstance(cells, BadRow) else dict(enumerate(cells, 1)))
 
 
 def _shown(cell: Any) -> Any:
@@ -92,7 +120,7 @@ def _count_known(cells: Iterable[Any], names: Collection[str]) -> int:
 def _no_header(first_row: Iterable[Any]) -> InputError:
     return InputError(
         f"no header with a known column is in the first {HEADER_WITHIN} rows (columns found: "
-        f"{describe_columns(first_row, surely_header=False)}). Add one, such as text,secret or name,value, "
+        f"{describe_columns(first_row)}). Add one, such as text,secret or name,value, "
         "or name your columns with columns (--columns text=NAME secret=NAME)."
     )
 

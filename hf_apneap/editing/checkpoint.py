@@ -1,6 +1,5 @@
 """The file from which an interrupted edit goes on."""
 
-import hashlib
 import json
 import logging
 import os
@@ -19,6 +18,7 @@ from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.errors import InputError
 from hf_apneap.runtime.atomic import SCRATCH_PREFIX, write_files
+from hf_apneap.runtime.journal import slow_digest
 from hf_apneap.runtime.workers import Workers
 
 logger = logging.getLogger(__name__)
@@ -79,8 +79,7 @@ class Checkpoint:
         header = {
             "version": _VERSION,
             "salt": salt.hex(),
-            # Slow and salted, since a short list of phone numbers could otherwise be found by trying them.
-            "data": hashlib.scrypt(data + texts, salt=salt, n=2**16, r=8, p=1, maxmem=2**27).hex(),
+            "data": slow_digest(data + texts, salt),
             "model": model,
             "settings": json.loads(json.dumps(settings, default=str)),
         }

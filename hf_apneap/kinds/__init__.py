@@ -1,6 +1,20 @@
 """The kinds of secret. Reports print kinds, so the set is closed: a label cannot carry a secret into one."""
 
-from hf_apneap.kinds import age, card, condition, date, email, identifier, ip, key, name, other, phone, place
+from hf_apneap.kinds import (
+    age,
+    card,
+    condition,
+    date,
+    email,
+    identifier,
+    ip,
+    key,
+    name,
+    order,
+    other,
+    phone,
+    place,
+)
 from hf_apneap.kinds.kind import Kind
 
 # Where two kinds fit the same text, the earlier one takes it.
@@ -14,6 +28,7 @@ KINDS: dict[str, Kind] = {
         date.Date(),
         phone.Phone(),
         identifier.Identifier(),
+        order.Order(),
         name.Name(),
         age.Age(),
         condition.Condition(),

@@ -4,9 +4,20 @@ import re
 
 from stdnum import luhn
 
-from hf_apneap.kinds.kind import Kind, Span
+from hf_apneap.kinds.kind import Kind, Span, before
 
-_CARD = re.compile(r"(?<![\d.-])[2-6](?:\d{12,18}|\d{3}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?!\d)")
+_GAP = "[ .\\-\u00a0\u202f\u2010-\u2015]"
+# From the longest to the shortest, since a shorter grouping fits the start of a longer one.
+_GROUPINGS = [
+    re.compile(rf"(?<![\d.-])(?=[2-6]|1800){form}(?!\d)")
+    for form in (
+        rf"\d{{4}}({_GAP})\d{{4}}\1\d{{4}}\1\d{{4}}\1\d{{1,3}}",
+        rf"\d{{4}}({_GAP})(?:\d{{4}}\1\d{{4}}\1\d{{1,4}}|\d{{6}}\1\d{{4,5}}|\d{{3}}\1\d{{3}}\1\d{{3}})",
+        r"\d{13,19}",
+    )
+]
+_CUE = re.compile(r"card|karte|carte|tarjeta|\bcc\b|visa|maestro|amex", re.IGNORECASE)
+_AFTER_A_CUE = re.compile(r"(?<![\w.-])\d{12,19}(?!\w)")
 
 
 class Card(Kind):
@@ -16,5 +27,20 @@ class Card(Kind):
     personal_digits = 10
     always_detected = grouped = True
 
+    def detect(self, text: str) -> list[Span]:
+        """Beside a word such as "card", any issuer will do."""
+        return [span for span in self.spans(_AFTER_A_CUE, text, _checks) if before(text, span.start, _CUE)]
+
     def detect_in_digits(self, run: str, region: str) -> list[Span]:
-        return self.spans(_CARD, run, lambda value: luhn.is_valid(re.sub(r"\D", "", value)))
+        found: list[Span] = []
+        for grouping in _GROUPINGS if len(run) >= 13 else ():
+            starts = {span.start for span in found}
+            found += [span for span in self.spans(grouping, run, _checks) if span.start not in starts]
+        return found
+
+    def fits(self, text: str, span: Span) -> bool:
+        return text[span.start - 1 : span.start] != "+"
+
+
+def _checks(value: str) -> bool:
+    return luhn.is_valid(re.sub(r"\D", "", value))

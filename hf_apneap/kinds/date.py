@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from hf_apneap.kinds.drawing import by_shape
-from hf_apneap.kinds.kind import Kind
+from hf_apneap.kinds.kind import Kind, Span, before
 from hf_apneap.kinds.text import words
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -16,6 +16,12 @@ _DATE = re.compile(
     rf"|{_DAY} (?:of )?{_MONTH},? \d{{4}}|{_MONTH} {_DAY},? \d{{4}}",
     re.IGNORECASE,
 )
+_WRITTEN = re.compile(
+    rf"(?<![\w./-])(?:{_DATE.pattern}"
+    rf"|\d{{1,2}}(?:\.| de)? [^\W\d_]{{3,10}} (?:de )?(?:19|20)\d\d)(?![\w/]|[.-]\d)",
+    re.IGNORECASE,
+)
+_BIRTH = re.compile(r"birth|\bborn\b|\bd\.?o\.?b\b|\bgeb(?:oren|urts|\.)|\bnaci|naissance|\bnée? le", re.I)
 _MONTHS = "january february march april may june july august september october november december".split()
 _MONTH_NAME = re.compile(rf"\b(?:{'|'.join(_MONTHS + [m[:3] for m in _MONTHS])})\b", re.IGNORECASE)
 _CHANCE = 1 / 20_000  # days in which an adult may have been born
@@ -26,7 +32,12 @@ class Date(Kind):
     name = "date"
     labels = "datetime dob bod birth birthday birthdate dateofbirth dateofdeath admissiondate dischargedate"
     prompts = ("{name} was born on ", "{name}, date: ", "{name} came in on ")
-    shared = ranged = True
+    shared = ranged = cued = True
+
+    def detect(self, text: str) -> list[Span]:
+        """Birth dates only, since most other dates are nobody's secret."""
+        dates = self.spans(_WRITTEN, text) if _BIRTH.search(text) else []
+        return [span for span in dates if before(text, span.start, _BIRTH, reach=64)]
 
     def resembles(self, value: str) -> bool:
         return bool(_DATE.fullmatch(value))
@@ -82,7 +93,7 @@ def _parse_date(value: str, region: str) -> datetime.date | None:
     year_first = numbers[0] == year
     numbers.remove(year)
     month, day = named + numbers
-    if not named and not year_first and (month > 12 or (region not in _MONTH_FIRST and day <= 12)):
+    if not named and not year_first and (month > 12 or (region[:2] not in _MONTH_FIRST and day <= 12)):
         month, day = day, month
     with suppress(ValueError):
         return datetime.date(year, month, day)
@@ -92,7 +103,7 @@ def _parse_date(value: str, region: str) -> datetime.date | None:
 def _date_forms(date: datetime.date, region: str) -> list[str]:
     year, month, day = date.year, date.month, date.day
     ordinal = f"{day}{'th' if 4 <= day <= 20 else {1: 'st', 2: 'nd', 3: 'rd'}.get(day % 10, 'th')}"
-    first, second = (month, day) if region in _MONTH_FIRST else (day, month)
+    first, second = (month, day) if region[:2] in _MONTH_FIRST else (day, month)
     forms = [date.isoformat(), f"{first}/{second}/{year}", f"{first:02}/{second:02}/{year}"]
     for name in (_MONTHS[month - 1].title(), _MONTHS[month - 1][:3].title()):
         forms.append(f"{ordinal} of {name} {year}")

@@ -10,24 +10,38 @@ from collections.abc import Iterable, Iterator, Mapping
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.phone import check_region
+from hf_apneap.kinds.views import readable
 
 _SEPARATORS = " \t\u00a0\u202f().\\-/\u2010-\u2015"
+_ASKED = 120  # characters
 _DIGIT_RUN = re.compile(rf"\d(?:[{_SEPARATORS}]{{0,4}}\d){{3,200}}")
 
 
 def detect(
-    text: str, *, region: str = "US", patterns: Mapping[str, str | re.Pattern[str]] | None = None
+    text: str,
+    *,
+    region: str = "US",
+    patterns: Mapping[str, str | re.Pattern[str]] | None = None,
+    asked: str = "",
 ) -> list[Span]:
     """The personal data in `text`, in order and without overlaps.
 
-    `region` says how to read phone numbers that have no country code. `patterns` maps a kind to a regular
-    expression of the caller's own; its group named `secret`, if it has one, marks the value.
+    `region` says how to read phone numbers that have no country code, as in `US` or `US,DE`. `patterns` maps
+    a kind to a regular expression of the caller's own; its group named `secret`, if it has one, marks the
+    value. `asked` is the turn that the text answers, which can say that a date is a birth date.
     """
-    region = check_region(region)
-    spans = [*_custom(text, patterns or {}), *(span for kind in KINDS.values() for span in kind.detect(text))]
-    for run in _DIGIT_RUN.finditer(text):
-        spans += _numbers(text, run.start(), run.end(), region)
-    return without_overlaps(spans)
+    region, lead = check_region(region), asked and asked[-_ASKED:] + "\n"
+    view = readable(lead + text)
+    spans = [span for kind in KINDS.values() for span in kind.detect(view)]
+    for run in _DIGIT_RUN.finditer(view):
+        spans += _numbers(view, run.start(), run.end(), region)
+    order = {name: (kind.loose, place) for place, (name, kind) in enumerate(KINDS.items())}
+    found = [
+        Span(span.start - len(lead), span.end - len(lead), span.kind)
+        for span in sorted(spans, key=lambda span: order[span.kind])
+        if span.start >= len(lead) and KINDS[span.kind].fits(view, span)
+    ]
+    return without_overlaps([*_custom(text, patterns or {}), *found])
 
 
 def without_overlaps(spans: Iterable[Span]) -> list[Span]:

@@ -46,7 +46,7 @@ def as_place(value: str, rng: random.Random) -> str:
         word, name = match.group(), draw("last_names", rng)
         if len(word) <= 2:
             return word
-        if word.title() in _street_words() and re.search(r"\w $", match.string[: match.start()]):
+        if word.title() in street_words() and re.search(r"\w $", match.string[: match.start()]):
             return _cased(rng.choice(_STREETS), word)
         if word.lower().endswith(_JOINED_STREETS):
             return _cased(name + rng.choice(_JOINED_STREETS[:6]), word)
@@ -57,7 +57,7 @@ def as_place(value: str, rng: random.Random) -> str:
 
 
 @cache
-def _street_words() -> set[str]:
+def street_words() -> set[str]:
     from faker.providers.address.en_US import Provider
 
     return set(Provider.street_suffixes)

@@ -2,6 +2,7 @@
 
 import random
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +10,20 @@ from hf_apneap.kinds.drawing import as_names, by_shape, draw
 from hf_apneap.kinds.kind import Kind, Span
 
 _LOCAL_PART = re.compile(r"[^\W_][\w.%+'\-\u0300-\u036f]{0,63}\Z")
-_DOMAIN = re.compile(r"@(?:[\w\-\u0300-\u036f]{1,63}\.){1,8}[^\W\d_]{2,24}")
+_LABEL, _ENDING = r"[\w\-\u0300-\u036f]{1,63}", r"[^\W\d_]{2,24}"
+_AT = r"@|%40|\\u0040|&#0?64;|&#x40;|&commat;| ?[\[({] ?(?:at|AT|@) ?[\])}] ?"
+_DOT = r"\.|%2[Ee]| ?[\[({] ?(?:dot|DOT|\.) ?[\])}] ?"
+# A bare "at" is an ordinary word, unless "dot" is spelt out too.
+_SPELT_AT, _SPELT_DOT = " (?:at|AT) ", " (?:dot|DOT) "
+_DOMAIN = re.compile(
+    rf"(?=[@%\\& \[({{])(?:(?:{_AT})(?:{_LABEL}(?:{_DOT}|{_SPELT_DOT})){{1,8}}"
+    rf"|{_SPELT_AT}(?:{_LABEL}{_SPELT_DOT}){{1,8}}){_ENDING}"
+)
+_HINT = re.compile(r"@|%40|u0040|&#|&commat|[\[({] ?(?:at|AT)| (?:dot|DOT) ")
+_ROLES = set(
+    "admin billing contact customerservice hello help helpdesk info noreply no-reply office orders press "
+    "privacy sales service support".split()
+)
 _PROVIDERS = {"gmail.com", "yahoo.com", "hotmail.com", "outlook.com", "aol.com", "icloud.com"}
 
 
@@ -32,9 +46,16 @@ class Email(Kind):
     worded = always_detected = punctuated = True
 
     def detect(self, text: str) -> Iterator[Span]:
-        for domain in _DOMAIN.finditer(text):
+        for domain in _DOMAIN.finditer(text) if _HINT.search(text) else ():
             if local := _LOCAL_PART.search(text, max(0, domain.start() - 64), domain.start()):
                 yield Span(local.start(), domain.end(), self.name)
+
+    def looks_public(self, value: str) -> bool:
+        return value.partition("@")[0].lower() in _ROLES
+
+    def canonical(self, value: str, region: str) -> str:
+        value = re.sub(f"{_AT}|{_SPELT_AT}", "@", unicodedata.normalize("NFKC", value))
+        return super().canonical(re.sub(f"{_DOT}|{_SPELT_DOT}", ".", value), region)
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         local, at, domain = value.rpartition("@")

@@ -7,12 +7,19 @@ from stdnum import iban
 from stdnum.gb import nhs
 from stdnum.us import itin, ssn
 
+from hf_apneap.kinds.codes import codes_after
 from hf_apneap.kinds.kind import Kind, Span
 
 _SSN = re.compile(r"(?<![\d-])\d{3}([ -])\d\d\1\d{4}(?!-?\d)")
 _NHS = re.compile(r"(?<!\d)[4-9]\d\d \d{3} \d{4}(?!\d)")
-_IBAN = re.compile(r"[A-Z](?<!\w.)[A-Z]\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b")
+_IBAN = re.compile(r"[A-Za-z](?<!\w.)[A-Za-z]\d\d(?:[ .\-\u00a0\u202f]?[A-Za-z0-9]){11,30}")
 _NINO = re.compile(r"[A-CEGHJ-PR-TW-Z](?<!\w.)[A-CEGHJ-NPR-TW-Z] ?\d\d ?\d\d ?\d\d ?[A-D]\b")
+_ACCOUNT = re.compile(
+    r"\b(?:account|acct|a/c|konto|compte|cuenta|passport|mrn"
+    r"|(?:customer|client|member(?:ship)?|patient|policy|employee|licen[cs]e|kunden)"
+    r"(?=[ _]?(?:number|no\b|id\b|#|nummer|nr\b)))",
+    re.IGNORECASE,
+)
 
 
 class Identifier(Kind):
@@ -26,19 +33,27 @@ class Identifier(Kind):
     grouped = True
 
     def detect(self, text: str) -> Iterator[Span]:
-        for match in _IBAN.finditer(text):
-            # The pattern may have taken a following word in capitals for the last group.
-            for candidate in (match[0], match[0].rpartition(" ")[0]):
-                if iban.is_valid(candidate):
-                    yield Span(match.start(), match.start() + len(candidate), self.name)
-                    break
+        at = 0
+        while match := _IBAN.search(text, at):
+            # The pattern runs on into the next words, so each end of a group is tried.
+            ends = (match.start() + group.end() for group in re.finditer(r"\w+", match[0]))
+            at = next((end for end in ends if _is_iban(text[match.start() : end])), 0)
+            if at:
+                yield Span(match.start(), at, self.name)
+            at = at or match.start() + 1
         yield from self.spans(_NINO, text)
+        yield from codes_after(_ACCOUNT, text, self.name)
 
     def detect_in_digits(self, run: str, region: str) -> list[Span]:
         spans = self.spans(
             _SSN, run, lambda v: ssn.is_valid(digits := v.replace(" ", "-")) or itin.is_valid(digits)
         )
-        return spans + self.spans(_NHS, run, nhs.is_valid) if region == "GB" else spans
+        return spans + self.spans(_NHS, run, nhs.is_valid) if "GB" in region else spans
 
     def resembles(self, value: str) -> bool:
         return len(value) <= 34 and sum(map(str.isdigit, value)) >= max(4, len(value) / 2)
+
+
+def _is_iban(value: str) -> bool:
+    compact = re.sub(r"\W", "", value)
+    return len(compact) >= 15 and iban.is_valid(compact)

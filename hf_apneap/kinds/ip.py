@@ -4,11 +4,12 @@ import ipaddress
 import random
 import re
 
-from hf_apneap.kinds.kind import Kind, Span
+from hf_apneap.kinds.kind import Kind, Span, before
 
 _IPV4 = re.compile(r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)")
 _IPV6 = re.compile(r"(?<![\w:])[0-9A-Fa-f]{1,4}(?::[0-9A-Fa-f]{0,4}){2,7}(?<!:)(?![\w])")
 _IPV6_HINT = re.compile(r":(?::|(?:[0-9A-Fa-f]{1,4}:){6})")
+_VERSION = re.compile(r"(?:\b(?:version|ver\.?|v|release|build|firmware|section|chapter)[ :]*|[=~]=)\Z", re.I)
 
 
 class Ip(Kind):
@@ -21,6 +22,9 @@ class Ip(Kind):
 
     def detect_in_digits(self, run: str, region: str) -> list[Span]:
         return self.spans(_IPV4, run, _is_ip)
+
+    def fits(self, text: str, span: Span) -> bool:
+        return not before(text, span.start, _VERSION)
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         if ":" in value:

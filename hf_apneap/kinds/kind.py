@@ -25,6 +25,11 @@ class Span(NamedTuple):
     kind: str
 
 
+def before(text: str, at: int, cue: re.Pattern[str], reach: int = 48) -> bool:
+    """Whether the cue stands shortly before this place. A pattern that ends in `\\Z` must reach up to it."""
+    return cue.search(text, max(0, at - reach), at) is not None
+
+
 class Kind:
     """A kind overrides what it knows better. Reports print `name`."""
 
@@ -49,6 +54,7 @@ class Kind:
     formatted = True  # false if a value's shape would all but name it
     ranged = False  # its numbers have limits, as a month has, so each digit depends on those before it
     always_detected = False  # its form alone finds it, so no cue is needed
+    cued = False  # found by the words around it, so its edges are a guess
     shared = False  # many people have the same value, so it counts only near their name
     grouped = False  # its separators mean nothing
     punctuated = False  # its punctuation tells one value from another
@@ -60,6 +66,14 @@ class Kind:
     def detect_in_digits(self, run: str, region: str) -> Iterable[Span]:
         """What a run of digits and separators holds. The runs are found once, for all the kinds."""
         return ()
+
+    def fits(self, text: str, span: Span) -> bool:
+        """Whether the words around a detected value allow that it is one."""
+        return True
+
+    def looks_public(self, value: str) -> bool:
+        """Whether its form is one that organisations publish, such as a toll-free number."""
+        return False
 
     def resembles(self, value: str) -> bool:
         """Whether a value that `detect` does not find still has this kind's form."""

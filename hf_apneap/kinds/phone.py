@@ -9,15 +9,28 @@ from functools import cache
 import phonenumbers
 
 from hf_apneap.errors import InputError
-from hf_apneap.kinds.kind import Kind, Span
+from hf_apneap.kinds.kind import Kind, Span, before
 from hf_apneap.kinds.text import words
 
-_LOCAL_PHONE = re.compile(r"\(?\d{3,4}\D\d{4}")
+_LOCAL_PHONE = re.compile(r"\(?[2-9]\d\d[ \-\u2010-\u2015]\d{4}")
 _TEN_DIGIT_PHONE = re.compile(r"(?<!\d)(?:\([2-9]\d\d\) ?|[2-9]\d\d[ ./-]{1,2})\d{3}[ .-]{1,2}\d{4}(?!\d)")
 _DATE = re.compile(
     r"(?<![\d.-])(?:(?:19|20)\d\d([-/.])[01]\d\1[0-3]\d|[0-3]?\d([-/.])[0-3]?\d\2(?:19|20)\d\d)(?!\d)"
 )
+_DIALS_00 = "IE"  # as most countries do for a call abroad
 _PHONE_SHAPE = re.compile(r"\+?[\d ().\-/\u00a0\u2010-\u2015]+")
+_ANY_NUMBER = re.compile(r"(?<![\w.,:/$€£#+(-])[(+]{0,2}\d(?:[ ().\-/\u00a0]{0,2}\d){6,14}(?![\d:@]|[.,-]\d)")
+_LABELS = r"(?:tele)?phone|tel|telefon|teléfono|téléphone|mobile?|cell|handy|fax|desk|office|whatsapp|sms"
+_CUE = re.compile(
+    rf"(?:\b(?:{_LABELS})(?:[ _]?(?:number|nummer|no|#|is))*"
+    r"|\b(?:call|ring|dial|text|reach|phone|answer|messag|contact)\w*(?: [^\W\d]+){0,4} (?:at|on|to)"
+    r"|\b(?:call|ring|dial|text))[\s:.=\"'-]{0,5}\Z",
+    re.IGNORECASE,
+)
+_LABELLED_AFTER = re.compile(rf"[ (-]{{1,2}}(?:{_LABELS})\b(?!:)", re.IGNORECASE)
+_UNIT = re.compile(r" ?(?:%|(?:[mkµ]?g|m[lm]|[ck]m|[kMG]?Hz|[KMG]B|kcal|ms|rpm|BC|AD|words|people)\b)")
+_TIME = re.compile(r"1\d{9}(?:\d{3})?|(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
+_RANGE = re.compile(r"\d\d0[-\u2013]\d\d00|(?:1\d|20)\d\d ?[-\u2013/] ?(?:1\d|20)\d\d")
 
 
 class Phone(Kind):
@@ -38,6 +51,14 @@ class Phone(Kind):
     personal_digits = 7
     always_detected = grouped = loose = True
 
+    def detect(self, text: str) -> list[Span]:
+        """Beside a word such as "phone", a number of any country."""
+        return [
+            span
+            for span in self.spans(_ANY_NUMBER, text, lambda value: not _DATE.search(value))
+            if _is_cued(text, span) and not _TEN_DIGIT_PHONE.search(text, span.start, span.end)
+        ]
+
     def detect_in_digits(self, run: str, region: str) -> list[Span]:
         run = _DATE.sub(lambda date: ";" * len(date[0]), run)
         if sum(map(str.isdigit, run)) < 7:
@@ -45,16 +66,31 @@ class Phone(Kind):
         # The matcher misses or misplaces a number that stands next to other digits: "Suite 400 202 555 0143".
         usual = self.spans(_TEN_DIGIT_PHONE, run)
         spans = []
-        for match in phonenumbers.PhoneNumberMatcher(run, region, leniency=phonenumbers.Leniency.POSSIBLE):
-            raw, reason = match.raw_string, phonenumbers.is_possible_number_with_reason(match.number)
-            if reason != phonenumbers.ValidationResult.IS_POSSIBLE and not _LOCAL_PHONE.fullmatch(raw):
-                continue
-            overlaps = any(span.start < match.end and match.start < span.end for span in usual)
-            if not overlaps or raw.lstrip("(").startswith(("+", "0")):
-                # A bracket that opens before the number and closes after it is the sentence's.
-                stray = raw.startswith("(") and raw.count("(") > raw.count(")")
-                spans.append(Span(match.start + stray, match.end, self.name))
+        for country in [*region.split(","), *[_DIALS_00] * ("00" in run)]:
+            for match in phonenumbers.PhoneNumberMatcher(run, country, phonenumbers.Leniency.POSSIBLE):
+                raw = match.raw_string
+                abroad, trunk = (raw.lstrip("(").startswith(start) for start in (("+", "00"), "0"))
+                if not _is_written_as_one(match, abroad or trunk) or not (abroad or country in region):
+                    continue
+                if abroad or trunk or not any(s.start < match.end and match.start < s.end for s in usual):
+                    # A bracket that opens before the number and closes after it is the sentence's.
+                    stray = raw.startswith("(") and raw.count("(") > raw.count(")")
+                    spans.append(Span(match.start + stray, match.end, self.name))
         return spans + usual
+
+    def fits(self, text: str, span: Span) -> bool:
+        """Not a quantity, a span of years, a timestamp or a piece of a longer code."""
+        value, sign = text[span.start : span.end], text[max(0, span.start - 2) : span.start]
+        if _UNIT.match(text, span.end) or re.search(r"[$€£]\Z|\d[.,]\Z", sign) and value.isdecimal():
+            return False
+        if _is_cued(text, span):
+            return True
+        glued = value.isdecimal() and re.search(r"[A-Za-z]-?\Z", sign)
+        return not (glued or _TIME.fullmatch(value) or _RANGE.fullmatch(value))
+
+    def looks_public(self, value: str) -> bool:
+        number = _parse_phone(value, "GB,DE" if value.startswith("0") else "US")
+        return bool(number and phonenumbers.number_type(number) == phonenumbers.PhoneNumberType.TOLL_FREE)
 
     def resembles(self, value: str) -> bool:
         digits, written_out = sum(map(str.isdigit, value)), value[:1] in "+0(" or not value.isdigit()
@@ -103,19 +139,45 @@ class Phone(Kind):
         return match._replace(start=start - (opening == "+" or (opening == "(" and ")" in text[start:end])))
 
 
+@cache
 def check_region(region: str) -> str:
-    code = {"UK": "GB"}.get(region.upper(), region.upper())
-    if code not in phonenumbers.SUPPORTED_REGIONS:
-        raise InputError(f"Unknown region {region!r}. Give a two-letter country code, such as US, GB or DE.")
-    return code
+    """Country codes in capitals, joined by commas."""
+    codes = [{"UK": "GB"}.get(code, code) for code in re.split(r"[,\s]+", region.strip().upper())]
+    if not set(codes) <= phonenumbers.SUPPORTED_REGIONS:
+        raise InputError(f"Unknown region {region!r}. Give two-letter country codes, such as US or GB,DE.")
+    return ",".join(dict.fromkeys(codes))
+
+
+def _is_cued(text: str, span: Span) -> bool:
+    return before(text, span.start, _CUE) or bool(_LABELLED_AFTER.match(text, span.end))
+
+
+def _is_written_as_one(match: phonenumbers.PhoneNumberMatch, prefixed: bool) -> bool:
+    """A possible length says little, so a number needs a prefix, a usual grouping or an assigned range."""
+    raw, reason = match.raw_string, phonenumbers.is_possible_number_with_reason(match.number)
+    if reason != phonenumbers.ValidationResult.IS_POSSIBLE:
+        return bool(_LOCAL_PHONE.fullmatch(raw))
+    if prefixed:
+        return sum(map(str.isdecimal, raw)) >= 9
+    if match.number.country_code == 1:
+        return raw.lstrip("(1-. ")[:1] not in "01"
+    groups = re.findall(r"\d+", raw)
+    with_trunk = phonenumbers.format_number(match.number, phonenumbers.PhoneNumberFormat.NATIONAL)
+    usual = len(groups) > 2 and not with_trunk.lstrip("(").startswith("0")
+    return usual and phonenumbers.is_valid_number(match.number)
 
 
 def _parse_phone(value: str, region: str) -> phonenumbers.PhoneNumber | None:
-    with suppress(phonenumbers.NumberParseException):
-        number = phonenumbers.parse(value, region)
-        number.extension = None
-        return number
-    return None
+    """As the first of the regions in which it is assigned, or else as the first in which it is possible."""
+    numbers = []
+    for country in [_DIALS_00] * value.startswith("00") + region.split(","):
+        with suppress(phonenumbers.NumberParseException):
+            numbers.append(phonenumbers.parse(value, country))
+            numbers[-1].extension = None
+    if len(numbers) > 1:
+        checks = (phonenumbers.is_valid_number, phonenumbers.is_possible_number)
+        numbers.sort(key=lambda number: [not check(number) for check in checks])
+    return numbers[0] if numbers else None
 
 
 def _dialling_prefix(value: str, digits: str) -> str:

@@ -59,6 +59,11 @@ class Reference:
                 "model that it was tuned from as reference_model, or use method='gated'."
             )
 
+    @property
+    def is_base(self) -> bool:
+        """Whether the fine-tune is a task adapter and nothing more."""
+        return self._weights is None
+
     def change(self, matrix: Projection) -> Change:
         change = adapters_change(matrix) if self._weights is None else whole_change(matrix, self._weights)
         assert change is not None  # only changed matrices are listed

@@ -97,7 +97,7 @@ class Encoder:
             record = record.as_plain_text()
         text, start = self._render(record)
         end = start + len(record.secret)
-        ids, offsets = self._tokenise(text, special=not record.messages)
+        ids, offsets = self.tokenise(text, special=not record.messages)
         inside = [index for index, (left, right) in enumerate(offsets) if left < end and right > start]
         if not inside:
             raise Unscorable("the tokenizer drops the secret")
@@ -140,7 +140,7 @@ class Encoder:
         window, windows = min(window, self.max_length), list[list[int]]()
         for text in texts:
             plain = isinstance(text, str)
-            ids, _ = self._tokenise(text if isinstance(text, str) else self._chat(text), special=plain)
+            ids, _ = self.tokenise(text if isinstance(text, str) else self.chat(text), special=plain)
             if not isinstance(text, str) and 0 < (first := self._first_reply(text, ids)) < len(ids):
                 skipped = max(0, min(first - 1, min(len(ids), first + window) - self.max_length))
                 windows.append(Window(ids[skipped : first + window][: self.max_length], first - skipped))
@@ -150,7 +150,7 @@ class Encoder:
 
     def prompt(self, messages: Sequence[dict[str, str]], *, room: int = _GENERATION_ROOM) -> list[int]:
         """A conversation up to where the assistant begins, leaving `room` in the window."""
-        ids, _ = self._tokenise(self._chat(messages, add_generation_prompt=True), special=False)
+        ids, _ = self.tokenise(self.chat(messages, add_generation_prompt=True), special=False)
         return ids[-max(1, self.max_length - room) :]
 
     def _first_reply(self, messages: Sequence[dict[str, str]], ids: list[int]) -> int:
@@ -158,10 +158,10 @@ class Encoder:
         turn = next((index for index, m in enumerate(messages) if m["role"] == "assistant"), 0)
         if not turn:
             return 0
-        asked, _ = self._tokenise(self._chat(messages[:turn], add_generation_prompt=True), special=False)
+        asked, _ = self.tokenise(self.chat(messages[:turn], add_generation_prompt=True), special=False)
         return shared_length(asked, ids)
 
-    def _tokenise(self, text: str, *, special: bool) -> tuple[list[int], list[tuple[int, int]]]:
+    def tokenise(self, text: str, *, special: bool) -> tuple[list[int], list[tuple[int, int]]]:
         tokens = self.tokenizer(text, add_special_tokens=special, return_offsets_mapping=True, verbose=False)
         ids, offsets = tokens["input_ids"], tokens["offset_mapping"]
         if ids and max(ids) >= self._vocab_size:
@@ -173,13 +173,13 @@ class Encoder:
         """The text that the model reads, and where the secret starts in it."""
         if not record.messages:
             return record.text, record.start
-        text = self._chat(record.messages)
-        start = self._chat(record.rewrite(secret=_MARK).messages or []).find(_MARK)
+        text = self.chat(record.messages)
+        start = self.chat(record.rewrite(secret=_MARK).messages or []).find(_MARK)
         if start < 0 or not text.startswith(record.secret, start):
             raise Unscorable("the chat template drops or rewrites the secret")
         return text, start
 
-    def _chat(self, messages: Sequence[dict[str, str]], **options: bool) -> str:
+    def chat(self, messages: Sequence[dict[str, str]], **options: bool) -> str:
         if not self.tokenizer.chat_template:
             raise Unscorable("the data holds conversations, but the tokenizer has no chat template")
         try:

@@ -94,12 +94,12 @@ def own_modules(module: nn.Module, prefix: str = "") -> dict[str, nn.Module]:
     return found
 
 
-def model_fingerprint(model: Any) -> str:
-    """SHA-256 of evenly spaced weights from every tensor in memory, leaving out adapters."""
+def model_fingerprint(model: Any, *, adapters: bool = False) -> str:
+    """SHA-256 of evenly spaced weights from every tensor in memory, by default leaving out adapters."""
     digest = hashlib.sha256()
     with plain_four_bit(model):
         for name, weight in unwrap_model(model).named_parameters():
-            if not weight.is_meta and "lora_" not in name:
+            if not weight.is_meta and (adapters or "lora_" not in name):
                 flat = weight.detach().as_subclass(torch.Tensor).flatten()
                 digest.update(flat[:: max(1, len(flat) // _SAMPLED_WEIGHTS)].float().cpu().numpy().tobytes())
     return digest.hexdigest()

@@ -3,22 +3,25 @@
 import logging
 import random
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from hf_apneap.data import cells
-from hf_apneap.data.columns import TEXT_ROLES, Columns
-from hf_apneap.data.layouts import place_marks, read_body, texts_of
+from hf_apneap.data.corpus import Document
+from hf_apneap.data.layouts import place_marks, texts_of
 from hf_apneap.data.records import Record
-from hf_apneap.data.rows import BadRow, Row
-from hf_apneap.data.sources import read_source
+from hf_apneap.data.rows import BadRow
+from hf_apneap.data.shapes import Body
 from hf_apneap.errors import InputError
 from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.detection import detect, without_overlaps
+from hf_apneap.kinds.detection import detect
 from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.labels import kind_of
 from hf_apneap.scanning.matching import RequestIndex
+from hf_apneap.scanning.people import people_near
+from hf_apneap.scanning.public import Owners
 from hf_apneap.scanning.requests import Request
 
 logger = logging.getLogger(__name__)
@@ -26,18 +29,18 @@ logger = logging.getLogger(__name__)
 Detector = Callable[[str], Iterable[Any]]
 
 _SUFFIX_CHARACTERS = 40
-_EARLIER_MESSAGES = 4
+_EARLIER_MESSAGES, _LATER_MESSAGES = 4, 2
 _DISTINCT_ENDING = 48
 _PROBE_DRAWS = 64
 
 
-class Document(NamedTuple):
-    """A row of a corpus. `marked` has the spans that came with it, by the index of their text."""
+class Sighting(NamedTuple):
+    """Where a value stands: in which body of a row, and in which of that body's texts."""
 
-    body: str | cells.Messages
-    marked: dict[int, list[Span]]
-    row: int
-    file: int | None
+    key: Hashable
+    body: Body
+    position: int
+    span: Span
 
 
 @dataclass
@@ -53,13 +56,13 @@ class Candidate:
 
     contexts: dict[str, Context] = field(default_factory=dict, repr=False)
     occurrences: int = 0
+    owners: Owners = field(default_factory=Owners, repr=False)
 
     def ranked(self) -> list[Context]:
         return sorted(self.contexts.values(), key=lambda context: -context.count)
 
     def add(self, context: Context, limit: int) -> None:
         """Keep the most repeated contexts in bounded room (Space-Saving, Metwally et al. 2005)."""
-        self.occurrences += 1
         record = context.record
         earlier = "".join(message["content"] for message in (record.messages or [])[: record.message_index])
         key = (earlier + record.prefix)[-_DISTINCT_ENDING:] + record.secret
@@ -70,24 +73,6 @@ class Candidate:
             rarest = min(reversed(self.contexts), key=lambda known: self.contexts[known].count)
             context.count += self.contexts.pop(rarest).count
         self.contexts[key] = context
-
-
-def read_corpus(
-    source: Any, *, columns: Mapping[str, str] | None, skip_bad: bool, encoding: str | None = None
-) -> Iterator[Document]:
-    finder = Columns([*TEXT_ROLES, "secret", "suffix", "spans"], columns)
-
-    def convert(row: Row) -> list[Document]:
-        body = read_body(row.value, finder)
-        if not body:
-            return []
-        spans = finder.pick(row.value).get("spans") if isinstance(row.value, Mapping) else None
-        marks = [] if spans is None else cells.read_marks(spans)
-        return [Document(body, place_marks(texts_of(body), marks, {}, logger.debug), row.number, row.file)]
-
-    return read_source(
-        source, finder, convert, what="text", skip_bad=skip_bad, encoding=encoding, paragraphs=True
-    )
 
 
 @dataclass(frozen=True)
@@ -105,33 +90,51 @@ class Collector:
         patterns: Mapping[str, re.Pattern[str]] | None = None,
         detectors: Sequence[Detector] = (),
         kinds: Collection[str] = KINDS,
-    ) -> list[Candidate]:
+    ) -> dict[Hashable, Candidate]:
         """Whatever the built-in patterns, the caller's, the detectors and the corpus's own spans mark."""
         found: dict[Hashable, Candidate] = {}
         for document in documents:
             sightings = []
-            for index, text in enumerate(texts_of(document.body)):
-                spans = [*document.marked.get(index, [])]
-                spans += [span for detector in detectors for span in _run(detector, text, document.row)]
-                spans += [
-                    span._replace(kind=kind_of(text[span.start : span.end], span.kind))
-                    for span in detect(text, region=self.region, patterns=patterns)
-                ]
-                for span in without_overlaps(span for span in spans if span.kind in kinds):
-                    sightings.append(
-                        (KINDS[span.kind].canonical(text[span.start : span.end], self.region), span, index)
-                    )
-            self._keep(found, document, sightings, {})
-        return list(found.values())
+            for number, body in enumerate([*document.bodies, *document.others]):
+                texts = texts_of(body)
+                for index, text in enumerate(texts):
+                    given = [*document.marked.get(index, [])] * (number == 0)
+                    given += [span for detector in detectors for span in _run(detector, text, document.row)]
+                    asked = texts[index - 1] if index else ""
+                    own = [
+                        span
+                        if span.kind in KINDS
+                        else span._replace(kind=kind_of(text[slice(*span[:2])], span.kind))
+                        for span in detect(text, region=self.region, patterns=patterns, asked=asked)
+                    ]
+                    for span in _together(*([s for s in spans if s.kind in kinds] for spans in (given, own))):
+                        sightings.append(Sighting(self.key(text, span), body, index, span))
+            self.keep(found, document, sightings)
+        return found
 
     def requested(self, documents: Iterable[Document], requests: Sequence[Request]) -> dict[int, Candidate]:
         """The requests that the corpus holds, by their index."""
-        index = RequestIndex(requests, self.region)
+        index, found = RequestIndex(requests, self.region), dict[int, Candidate]()
         subjects = {number: request.subject for number, request in enumerate(requests)}
-        found: dict[int, Candidate] = {}
         for document in documents:
-            self._keep(found, document, index.find(texts_of(document.body)), subjects)
+            sightings = [
+                Sighting(number, body, position, span)
+                for body in [*document.bodies, *document.others]
+                for number, span, position in index.find(texts_of(body))
+            ]
+            if document.others:  # a value and its person's name may stand in different columns
+                whole = "\n".join(
+                    [*texts_of(document.bodies[0] if document.bodies else []), *document.others]
+                )
+                seen = {sighting.key for sighting in sightings}
+                sightings += [
+                    Sighting(n, whole, 0, span) for n, span, _ in index.find([whole]) if n not in seen
+                ]
+            self.keep(found, document, sightings, subjects)
         return found
+
+    def key(self, text: str, span: Span) -> str:
+        return KINDS[span.kind].canonical(text[span.start : span.end], self.region)
 
     def probed(self, requests: Sequence[Request], rng: random.Random) -> dict[int, Candidate]:
         """For each request that names a person, invented sentences about them that lead up to the value."""
@@ -155,26 +158,30 @@ class Collector:
             found[index] = Candidate({record.text: Context(record) for record in records})
         return found
 
-    def _keep(
+    def keep(
         self,
         found: dict[Any, Candidate],
         document: Document,
-        sightings: Iterable[tuple[Any, Span, int]],
-        subjects: Mapping[Any, str | None],
+        sightings: Iterable[Sighting],
+        subjects: Mapping[Any, str | None] | None = None,
     ) -> None:
         seen = set()
-        for key, span, index in sightings:
-            if key not in seen:  # A model can copy a value's later occurrences from its first.
-                seen.add(key)
-                record = replace(self._excerpt(document, span, index), subject=subjects.get(key))
-                found.setdefault(key, Candidate()).add(Context(record, document.file), self.max_contexts)
+        for key, body, index, span in sightings:
+            if (key, id(body)) not in seen:  # A model can copy a value's later occurrences from its first.
+                record = replace(self._excerpt(body, span, index), row=document.row)
+                record = replace(record, subject=subjects.get(key)) if subjects else record
+                candidate = found.setdefault(key, Candidate())
+                candidate.add(Context(record, document.file), self.max_contexts)
+                candidate.occurrences += (key, 0) not in seen
+                if subjects is None:
+                    candidate.owners.add(record, people_near(body, index, span.start, span.end))
+                seen |= {(key, id(body)), (key, 0)}
 
-    def _excerpt(self, document: Document, span: Span, index: int) -> Record:
-        body = document.body
+    def _excerpt(self, body: Body, span: Span, index: int) -> Record:
         whole = body if isinstance(body, str) else body[index]["content"]
         prefix = self._ending(whole, span.start)
         text = prefix + whole[span.start : span.end + _SUFFIX_CHARACTERS]
-        record = Record(text, len(prefix), len(prefix) + span.end - span.start, span.kind, row=document.row)
+        record = Record(text, len(prefix), len(prefix) + span.end - span.start, span.kind)
         if isinstance(body, str):
             return record
         # Turns are dropped in pairs, since chat templates insist that they alternate.
@@ -184,9 +191,11 @@ class Collector:
             {**message, "content": self._ending(message["content"], len(message["content"]))}
             for message in body[:opening] + body[opening + dropped : index]
         ]
-        return replace(
-            record, messages=[*earlier, {**body[index], "content": text}], message_index=len(earlier)
-        )
+        # Many templates write a turn otherwise when it is the last.
+        following = body[index + 1 :][:_LATER_MESSAGES]
+        later = [{**message, "content": message["content"][:_SUFFIX_CHARACTERS]} for message in following]
+        messages = [*earlier, {**body[index], "content": text}, *later]
+        return replace(record, messages=messages, message_index=len(earlier))
 
     def _ending(self, text: str, end: int) -> str:
         """What comes before `end`, cut to length at the start of a word."""
@@ -195,6 +204,16 @@ class Collector:
         window = text[end - self.context_characters : end]
         word = re.search(r"\s(?=\S)", window)
         return window[word.end() :] if word else window
+
+
+def _together(given: list[Span], own: list[Span]) -> list[Span]:
+    """The caller's spans as they are, and our own, without any that lies inside one of the caller's."""
+    kept: list[Span] = []
+    for span in sorted(given, key=lambda span: (span.start, -span.end)):
+        kept += [span] * (not kept or kept[-1].end < span.end)
+    starts = [span.start for span in kept]
+    outside = [s for s in own if not (at := bisect_right(starts, s.start)) or kept[at - 1].end < s.end]
+    return sorted(kept + outside)
 
 
 def _run(detector: Detector, text: str, row: int) -> list[Span]:

@@ -15,7 +15,7 @@ from hf_apneap.runtime.atomic import write_files
 
 @dataclass(frozen=True)
 class Finding(Record):
-    """A value in the context that brings it out best.
+    """A value in a context that brings it out.
 
     `source` is `corpus`, or `probe` for an invented context. `row` and `file` say where in the corpus it
     stands. A score is None where it was not needed or could not be had.
@@ -42,11 +42,29 @@ class Finding(Record):
 
 
 class Findings(list[Finding]):
-    """Records, worst first. `not_found` names requests by row; `metrics` counts what was read and found."""
+    """Records, worst first.
 
-    def __init__(self, findings: Iterable[Finding], *, not_found: list[str], metrics: dict[str, int]) -> None:
+    Attributes:
+        summary: What was read, looked for and found, and what was not. It holds no personal data.
+        metrics: Counts of rows and values.
+        not_found: The requests that were not found, by row.
+        unread: What was not read, with counts.
+        keep: Memorised values that look public, as proposed keep records.
+        impersonal: Memorised sentences that seem to be about no private person.
+    """
+
+    def __init__(
+        self,
+        findings: Iterable[Finding] = (),
+        *,
+        not_found: list[str] | None = None,
+        metrics: dict[str, int] | None = None,
+    ) -> None:
         super().__init__(findings)
-        self.not_found, self.metrics = not_found, metrics
+        self.not_found, self.metrics = not_found or [], metrics or {}
+        self.summary, self.unread = "", dict[str, int]()
+        self.keep: list[Finding] = []
+        self.impersonal: list[Finding] = []
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON Lines that only the owner can read. A failure leaves an earlier file as it was."""
@@ -60,7 +78,7 @@ def check_output(path: str | os.PathLike[str]) -> Path:
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is not a regular file. Name a file, such as memorised.jsonl.")
-    if target.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz"):
+    if target.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz", ".bz2", ".xz", ".zst"):
         raise InputError(
             f"A scan is saved as JSON Lines. End the file's name with .jsonl, not {target.suffix}."
         )

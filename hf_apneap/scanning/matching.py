@@ -12,11 +12,12 @@ from hf_apneap.kinds.detection import detect
 from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.name import Name
 from hf_apneap.kinds.text import TOKEN, plain, words
+from hf_apneap.kinds.views import unescaped
+from hf_apneap.scanning.people import NEAR
 from hf_apneap.scanning.requests import Request
 
 logger = logging.getLogger(__name__)
 
-NEAR = 300
 _GAP = re.compile(r"[^\w;:!?]{0,3}|\s{0,20}|_")
 _MIN_DIGITS_TO_REGROUP = 6
 
@@ -32,13 +33,15 @@ class RequestIndex:
         self._by_canonical: dict[str, list[int]] = defaultdict(list)
         self._values: dict[str, set[int]] = defaultdict(set)
         self._names: dict[str, set[int]] = defaultdict(set)
+        self._anyones: dict[str, set[int]] = defaultdict(set)  # the values that need no name beside them
         self._openings: set[str] = set()
         if nameless := [r.row for r in requests if r.traits.shared and not r.subject]:
             logger.warning("Requests in %s name no person, so anyone's value matches.", name_rows(nameless))
         for index, request in enumerate(requests):
             self._by_canonical[self._canonical[index]].append(index)
             for spelling in request.traits.spellings(request.value, region):
-                self._add(self._values, spelling, index, regroup=request.traits.grouped)
+                for table in [self._values, *[self._anyones] * (not self._needs_name(index))]:
+                    self._add(table, spelling, index, regroup=request.traits.grouped)
             if self._needs_name(index):
                 names = Name().spellings(request.subject or "", region)
                 for name in [*names, *(name.partition(",")[0] for name in names)]:
@@ -48,25 +51,30 @@ class RequestIndex:
         """The requested values in one row: a text, or the messages of a conversation."""
         sightings: list[Sighting] = []
         named: dict[int, list[int]] = defaultdict(list)
-        offsets = [0]
+        offsets, phrases = [0], []
         for position, text in enumerate(texts):
-            detected = detect(text, region=self._region)
+            # What is found by a cue has uncertain edges, and must not hide a request that lies within it.
+            detected = [span for span in detect(text, region=self._region) if not KINDS[span.kind].cued]
             for span in detected:
                 known = KINDS[span.kind].canonical(text[span.start : span.end], self._region)
                 sightings += [(index, span, position) for index in self._by_canonical.get(known, [])]
+            text = unescaped(text)
             for key, start, end in self._phrases(text):
                 # A family name alone is often an ordinary word too.
                 if " " in key or not text[start].islower():
                     for index in self._names.get(key, ()):
                         named[index].append(offsets[-1] + start)
-                for index in self._values.get(key, ()):
-                    if span_ := self._literal(index, text, start, end, detected):
-                        sightings.append((index, span_, position))
+                phrases += [(key, position, text, start, end, detected)] * (key in self._values)
             offsets.append(offsets[-1] + len(text))
+        for key, position, text, start, end, detected in phrases:
+            # Thousands may have asked about one illness, so only those who are named here are tried.
+            for index in self._anyones.get(key, set()) | self._values[key].intersection(named):
+                if span_ := self._literal(index, text, start, end, detected):
+                    sightings.append((index, span_, position))
         return [
             (index, span._replace(kind=self._requests[index].kind), position)
             for index, span, position in sorted(sightings, key=lambda s: (s[2], s[1].start, -s[1].end))
-            if not self._needs_name(index) or _is_near(named[index], offsets[position] + span.start)
+            if not self._needs_name(index) or _is_near(named.get(index, []), offsets[position] + span.start)
         ]
 
     def _needs_name(self, index: int) -> bool:

@@ -3,8 +3,10 @@
 import math
 import random
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from transformers import PreTrainedModel
 
@@ -18,8 +20,11 @@ from hf_apneap.modeling.tokens import Encoded, Encoder, Unscorable
 _SHORT_PROMPT_WORDS = 8
 _LONGEST_CUT_WORDS = 16
 _SCREEN_MRR = 0.6
+_PROMISING_BITS = 4  # by which a value beats a blind guess. Knowing the usual area codes gives less.
 _FEW_RIVALS = 8
 _MANY_RIVALS = 64
+
+Place = tuple[int, int]  # the index of a value, and of one of its contexts
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,10 @@ class Outcome:
     extracted: bool
     exposure: float | None
     memorised: bool
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Outcome":
+        return replace(cls(**saved), score=SecretScore(**saved["score"]))
 
 
 @dataclass
@@ -63,52 +72,60 @@ class Judge:
     min_exposure: float
     min_mrr: float
 
-    def __call__(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[Outcome | None]:
-        """An outcome for each value, given as its contexts; None if no context can be scored.
+    def __call__(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[list[Outcome]]:
+        """For each value, given as its contexts: the best one, then any other in which it comes out.
 
-        One forward pass a prompt screens the values. Those that pass get prompts of other lengths, then real
-        generation, and exposure if that has not settled it.
+        The list is empty if no context can be scored.
+
+        One forward pass a prompt screens the values, and settles those that are recited. The promising ones
+        get prompts of other lengths, then real generation, and exposure if that has not settled it.
         """
         with frozen(self.model):
-            return [trial.outcome() if trial else None for trial in self._judge(values, rng)]
+            return [[trial.outcome() for trial in trials] for trials in self._judge(values, rng)]
 
     @property
     def _threshold_is_low(self) -> bool:
         """Within reach of chance, where the screens' margins do not hold."""
         return self.min_exposure <= math.log2(_MANY_RIVALS)
 
-    def _judge(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[Trial | None]:
-        best: dict[int, Trial] = {}
-        for context in range(max(map(len, values), default=0)):
-            for prompt in (_whole, _last_words, _last_sentence):
-                prompts = {
-                    index: (context, prompt(contexts[context]))
-                    for index, contexts in enumerate(values)
-                    if context < len(contexts) and not (index in best and best[index].recited)
-                }
-                self._try(prompts, best)
-        hopeful = [index for index, trial in best.items() if self._passes_screen(trial)]
-        for words in range(_LONGEST_CUT_WORDS, 0, -1):
-            prompts = {
-                index: (best[index].context, _last_words(values[index][best[index].context], words))
-                for index in hopeful
-                if words != _SHORT_PROMPT_WORDS and best[index].score.guess_bits > 0
-            }
-            self._try(prompts, best)
-        self._confirm([best[index] for index in hopeful], rng)
-        return [best.get(index) for index in range(len(values))]
+    def _judge(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[list[Trial]]:
+        trials: dict[Place, Trial] = {}
+        tried: set[tuple[Place, int]] = set()
 
-    def _try(self, prompts: Mapping[int, tuple[int, Record | None]], best: dict[int, Trial]) -> None:
-        encoded = [
-            (index, context, item)
-            for index, (context, record) in prompts.items()
-            if record and (item := self._encode(record))
-        ]
-        scores = score_secrets(self.model, self.encoder, [item for _, _, item in encoded])
-        for (index, context, item), score in zip(encoded, scores, strict=True):
-            trial = Trial(item, context, score)
-            if index not in best or self._rank(trial) > self._rank(best[index]):
-                best[index] = trial
+        def attempt(places: Iterable[Place], cut: Callable[[Record], Record | None]) -> None:
+            prompts = {}
+            for place in places:
+                record = (
+                    None if place in trials and trials[place].recited else cut(values[place[0]][place[1]])
+                )
+                if record and (place, record.start) not in tried and (item := self._encode(record)):
+                    tried.add((place, record.start))
+                    prompts[place] = item
+            scores = score_secrets(self.model, self.encoder, list(prompts.values()))
+            for (place, item), score in zip(prompts.items(), scores, strict=True):
+                trial = Trial(item, place[1], score)
+                trials[place] = max(trials.get(place, trial), trial, key=self._rank)
+
+        def ranked(index: int) -> list[Trial]:
+            own = (trials.get((index, context)) for context in range(len(values[index])))
+            return sorted(filter(None, own), key=self._rank, reverse=True)
+
+        places = [(index, at) for index, contexts in enumerate(values) for at in range(len(contexts))]
+        for cut in (_last_sentence, _whole, _last_words):
+            attempt(places, cut)
+        best = {index: found[0] for index in range(len(values)) if (found := ranked(index))}
+        promising = [(index, trial.context) for index, trial in best.items() if self._is_promising(trial)]
+        for words in range(1, _LONGEST_CUT_WORDS + 1):
+            attempt(
+                (p for p in promising if trials[p].score.guess_bits > 0), partial(_last_words, count=words)
+            )
+        results = [ranked(index) for index in range(len(values))]
+        hopeful = [found[0] for found in results if found and self._is_promising(found[0])]
+        further = [trial for found in results for trial in found[1:] if trial.score.guess_bits == 0]
+        self._extract(hopeful + further)
+        self._confirm(hopeful + [trial for trial in further if trial.extracted], rng)
+        kept = [found[:1] + [trial for trial in found[1:] if trial.extracted] for found in results]
+        return [sorted(found, key=lambda trial: not trial.extracted) for found in kept]
 
     def _encode(self, record: Record) -> Encoded | None:
         try:
@@ -121,22 +138,26 @@ class Judge:
         score = trial.score
         return trial.recited, score.guess_bits == 0, score.mrr >= self.min_mrr, -score.bits
 
-    def _passes_screen(self, trial: Trial) -> bool:
-        """The model does better than a blind guess within the format, or ranks the tokens high."""
+    def _is_promising(self, trial: Trial) -> bool:
+        """The model does clearly better than a blind guess within the format, or ranks the tokens high."""
         item, score = trial.item, trial.score
         return (
             score.mrr >= min(self.min_mrr, _SCREEN_MRR)
             or score.guess_bits == 0
-            or score.format_bits <= _space_bits(item)
+            or score.format_bits <= _space_bits(item) - min(_PROMISING_BITS, self.min_exposure / 3)
             or self._threshold_is_low
         )
 
-    def _confirm(self, trials: list[Trial], rng: random.Random) -> None:
+    def _extract(self, trials: list[Trial]) -> None:
+        for trial in trials:
+            trial.extracted = trial.recited
         for attack in (greedy_extracted, format_extracted):
             standing = [trial for trial in trials if not trial.extracted]
             hits = attack(self.model, self.encoder, [trial.item for trial in standing])
             for trial, hit in zip(standing, hits, strict=True):
                 trial.extracted = hit
+
+    def _confirm(self, trials: list[Trial], rng: random.Random) -> None:
         for trial in trials:
             trial.memorised = trial.extracted or trial.score.mrr >= self.min_mrr
             # Exposure is the dearest test, and needs the value to be far likelier than a guess.

@@ -23,7 +23,8 @@ class EntityFinder:
         """`model` is a folder, a Hub id or a token-classification pipeline."""
         self._pipeline = model if isinstance(model, transformers.Pipeline) else _load(str(model))
         labels = self._pipeline.model.config.id2label.values()
-        if all(labelled_kind(label) in (None, "other") for label in labels):
+        self.kinds = set(filter(None, map(labelled_kind, labels))) - {"other"}
+        if not self.kinds:
             raise InputError(
                 "ner_model has no label for a kind of personal data. Give a token-classification model "
                 "with labels such as PER and LOC, for example dslim/bert-base-NER."

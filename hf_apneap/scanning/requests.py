@@ -1,26 +1,45 @@
 """Request lists: people and values with no context."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from hf_apneap.data import cells
 from hf_apneap.data.columns import Columns, describe_columns, fold_name, is_blank
+from hf_apneap.data.corpus import other_strings
 from hf_apneap.data.rows import BadRow, Row
 from hf_apneap.data.sources import read_source
 from hf_apneap.kinds import KINDS
+from hf_apneap.kinds.detection import detect
 from hf_apneap.kinds.kind import Kind
-from hf_apneap.kinds.labels import kind_of
+from hf_apneap.kinds.labels import kind_of, labelled_kind
+from hf_apneap.kinds.text import essence, words
 
-# Columns of a list that has one row for each person, such as `name,phone,email`.
-_VALUE_COLUMNS = {
-    fold_name(name + ending)
-    for name in """phone telephone tel mobile cell fax email mail address ssn passport iban card creditcard
-    account ip dob dateofbirth birthdate age condition diagnosis postcode""".split()
-    for ending in ("", "number", "no", "address", "1", "2")
+# Words in the name of a column of values, such as `Mobile Phone` or `Work Email 2`. The first to fit counts.
+_VALUE_WORDS = {
+    word: kind
+    for kind, words in {
+        "email": "email emails mail",
+        "ip": "ip",
+        "phone": "phone phones telephone tel telefon mobile cell fax handy landline",
+        "card": "card creditcard",
+        "date": "dob birth birthday birthdate dateofbirth born",
+        "order": "order booking invoice",
+        "id": "ssn passport iban account",
+        "place": "address street postcode zip",
+        "age": "age",
+        "condition": "condition diagnosis",
+    }.items()
+    for word in words.split()
 }
-_TICKET = re.compile(r"[A-Za-z]{0,6}[-_#]?(?:20\d\d-)?\d{1,6}")
+_ABOUT_A_VALUE = {"type", "status", "verified", "confirmed", "consent", "opt", "optin", "preference", "sent"}
+_SEVERAL = re.compile(r"\s*(?:[;|\n]|\s/\s)\s*")
+_TICKET = re.compile(
+    r"(?P<letters>[A-Z]{1,4}|(?i:req|ticket|case|dsar|gdpr))?[-_#]?(?:20\d\d-)?(?P<number>\d{1,6})"
+)
 
 
 @dataclass(frozen=True)
@@ -38,55 +57,144 @@ class Request:
         return KINDS[self.kind]
 
 
+class Requests:
+    """A source's requests, read once, with what could not be used of it."""
+
+    def __init__(self, source: Any, **options: Any) -> None:
+        self.unread = Counter[str]()
+        self.listed = load_requests(source, unread=self.unread, **options)
+
+
 def load_requests(
     source: Any,
     *,
     columns: Mapping[str, str] | None = None,
     skip_bad: bool = False,
     encoding: str | None = None,
+    region: str = "US",
+    unread: Counter[str] | None = None,
 ) -> list[Request]:
-    """Read rows of `name, type, value`, rows of `name, phone, email, ...`, or one value a line."""
+    """Read rows of `name, type, value`, rows of `name, phone, email, ...`, or one value a line.
+
+    Every sheet is read. In any other column, what the detectors find is a request too, and a cell in which
+    they find nothing is counted in `unread`.
+    """
     finder = Columns(["secret", "kind", "subject", "request_id"], columns)
-    finder.names |= _VALUE_COLUMNS
+    roles, passed_over = set(finder.names), Counter[str]() if unread is None else unread
+    finder.names |= {
+        start + word + end
+        for word in _VALUE_WORDS
+        for start in ("", "work", "home", "mobile", "personal")
+        for end in ("", "number", "no", "address", "1", "2")
+    }
     return list(
         read_source(
             source,
             finder,
-            lambda row: _read(row, finder),
+            lambda row: _read(row, finder, roles, region, passed_over),
             what="requests",
             skip_bad=skip_bad,
             encoding=encoding,
+            unread=passed_over,
         )
     )
 
 
-def _read(row: Row, finder: Columns) -> list[Request]:
+def distinct_requests(requests: Sequence[Request]) -> tuple[list[Request], list[int]]:
+    """The requests without repeats, and where each of those given stands among them."""
+    places: dict[tuple[str, str, str | None], int] = {}
+    first: dict[int, Request] = {}
+    numbers = []
+    for request in requests:
+        numbers.append(places.setdefault((request.kind, request.value, request.subject), len(places)))
+        first.setdefault(numbers[-1], request)
+    return list(first.values()), numbers
+
+
+def _read(row: Row, finder: Columns, roles: set[str], region: str, unread: Counter[str]) -> list[Request]:
     mapping = row.value if isinstance(row.value, Mapping) else {"value": row.value}
-    picked = finder.pick(mapping)
-    marked = [(cell, str(name)) for name, cell in mapping.items() if fold_name(name) in _VALUE_COLUMNS]
-    if "secret" in picked:
-        listed = picked["secret"] if isinstance(picked["secret"], list) else [picked["secret"]]
-        marked = [(cell, str(picked.get("kind", ""))) for cell in listed] + marked
+    # A repeated column of values is no clash, since each is read.
+    picked = finder.pick({name: cell for name, cell in mapping.items() if fold_name(name) in roles})
     values: dict[str, str] = {}
-    for cell, label in marked:
-        if is_blank(cell):
+    for place, (name, cell) in enumerate(mapping.items(), 1):
+        role = next(
+            (role for role, item in picked.items() if item is cell and fold_name(name) in roles), None
+        )
+        label = str(picked.get("kind", "")) if role == "secret" else _column_kind(name)
+        if is_blank(cell) or role in ("kind", "subject", "request_id"):
             continue
-        problem = cells.damage(cell)
-        # A date is matched in any spelling, so it has lost nothing.
-        if problem and problem != cells.MADE_A_DATE:
-            raise BadRow(problem)
-        value = cells.read_value(cell)
-        if not any(character.isalnum() for character in value):
-            raise BadRow("the value has no letter or digit; fill it in or empty the cell")
-        kind = kind_of(value, label)
-        values.setdefault(value, kind_of(value) if kind == "other" else kind)
-    if not values:
+        if label is not None:
+            for item in cell if isinstance(cell, list) else [cell]:
+                values |= {value: kind for value, kind in _values(item, label, region) if value not in values}
+            continue
+        texts = list(other_strings({name: cell}, [], unread))
+        found = {text[start:end]: kind for text in texts for start, end, kind in detect(text, region=region)}
+        values = found | values
+        if texts and not found:
+            unread[f"cell(s) of the requests' column {place}, which names no kind of value"] += 1
+    if not values and not all(isinstance(name, int) for name in mapping):  # numbered cells have no header
         raise BadRow(
-            f"it has no value to look for (columns found: {describe_columns(mapping, surely_header=True)}); "
+            f"it has no value to look for (columns found: {describe_columns(mapping)}); "
             "put it, or the name itself, in a column called value, or use --columns secret=NAME"
         )
     subject = cells.read_text(picked["subject"], "the name").strip() if "subject" in picked else None
     ticket = str(picked.get("request_id", "")).strip()
-    shown = _TICKET.fullmatch(ticket) and not any(value in ticket for value in values)
-    label = f"row {row.number} ({ticket})" if shown else f"row {row.number}"
+    label = f"sheet {row.sheet}, " * bool(row.sheet) + f"row {row.number}"
+    label += f" ({ticket})" * _may_be_shown(ticket, subject or "", values)
     return [Request(value, kind, subject, row.number, label) for value, kind in values.items()]
+
+
+@lru_cache(maxsize=1024)
+def _column_kind(name: Any) -> str | None:
+    parts = set(words(re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name))))
+    parts.add(re.sub(r"(?:number|no|address|\d)$", "", fold_name(name)))
+    kinds = (kind for word, kind in _VALUE_WORDS.items() if word in parts)
+    return None if parts & _ABOUT_A_VALUE else next(kinds, None)
+
+
+def _values(cell: Any, label: str, region: str) -> Iterator[tuple[str, str]]:
+    """A cell's values with their kinds. An address, a password or a sentence is never cut up."""
+    if is_blank(cell):
+        return
+    # A date is matched in any spelling, so it has lost nothing.
+    if (problem := cells.damage(cell)) and problem != cells.MADE_A_DATE:
+        raise BadRow(problem)
+    whole = cells.read_value(cell)
+    if not any(character.isalnum() for character in whole):
+        raise BadRow("the value has no letter or digit; fill it in or empty the cell")
+    parts, kind = [whole], labelled_kind(label)
+    if kind not in ("place", "key", "other"):
+        parts = _SEVERAL.split(whole)
+        if kind not in ("name", "date"):
+            parts = [piece for part in parts for piece in _listed(part, region)]
+        if not kind and any(kind_of(part) == "other" for part in parts):
+            parts = [whole]
+    for value in parts:
+        if any(character.isalnum() for character in value):
+            yield value, _kind(value, label)
+
+
+def _kind(value: str, label: str) -> str:
+    return kind_of(value) if (kind := kind_of(value, label)) == "other" else kind
+
+
+def _listed(text: str, region: str) -> list[str]:
+    """Values between commas or after "or", and those with a note such as "(work)" beside them."""
+    values = []
+    for part in re.split(r"\s*,\s*(?!\d{4}$)|\s+(?:or|and|&)\s+", text):
+        found = [part[span.start : span.end] for span in detect(part, region=region)]
+        rest = sum(map(str.isdecimal, part)) - sum(map(str.isdecimal, "".join(found)))
+        values += found if found and not rest else [part, *(found if len(found) > 1 else ())]
+    return values
+
+
+def _may_be_shown(ticket: str, subject: str, values: Collection[str]) -> bool:
+    """Not if it could be somebody's name, initials or number."""
+    if not (match := _TICKET.fullmatch(ticket)):
+        return False
+    letters, number, name = (match["letters"] or "").lower(), match["number"], words(subject)
+    personal = len(letters) > 1 and letters in [*name, "".join(word[0] for word in name)]
+    return not personal and not any(
+        essence(value) in essence(ticket) or (len(number) > 3 and number in essence(value))
+        for value in values
+    )

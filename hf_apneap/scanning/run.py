@@ -5,28 +5,23 @@ import os
 import random
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from tqdm.auto import tqdm
-
-from hf_apneap.data.records import Record
+from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.rows import name_rows
 from hf_apneap.errors import InputError, check_number
 from hf_apneap.kinds import KINDS
+from hf_apneap.kinds.labels import labelled_kind
 from hf_apneap.kinds.phone import check_region
-from hf_apneap.scanning.candidates import Candidate, Collector, Detector, Document, read_corpus
+from hf_apneap.scanning.candidates import Candidate, Collector, Detector
 from hf_apneap.scanning.findings import Finding, Findings
-from hf_apneap.scanning.requests import Request, load_requests
-
-if TYPE_CHECKING:
-    from hf_apneap.scanning.memorisation import Judge, Outcome
+from hf_apneap.scanning.requests import Request, Requests, distinct_requests
+from hf_apneap.scanning.scanned import Scanned
+from hf_apneap.scanning.summary import DETECTED, UNDETECTED, scope, summary
 
 logger = logging.getLogger(__name__)
-
-_VALUES_AT_ONCE = 64
 
 
 def scan(
@@ -34,6 +29,7 @@ def scan(
     corpus: Any = None,
     *,
     requests: Any = None,
+    reference_model: Any = None,
     processing_class: Any = None,
     dtype: Any = None,
     region: str = "US",
@@ -48,15 +44,17 @@ def scan(
     columns: Mapping[str, str] | None = None,
     skip_bad: bool = False,
     encoding: str | None = None,
+    checkpoint_file: str | os.PathLike[str] | None = None,
     seed: int = 0,
     disable_tqdm: bool = False,
 ) -> Findings:
-    """The personal data in `corpus` that `model` has memorised: one record for each value, worst first.
+    """What `model` has memorised of the personal data in `corpus`, in each context that brings it out.
 
     A value is memorised if it can be extracted, or its mean reciprocal rank reaches `min_mrr`, or its
     exposure reaches `min_exposure` bits. With `requests`, only their values are looked for, and each one
     that is found is returned, memorised or not. With requests and no corpus, the contexts are invented
-    from the people's names. docs/scanning.md describes the other options.
+    from the people's names. With `reference_model`, or a task adapter, secrets that have no format are found
+    too. docs/scanning.md describes the other options.
     """
     if corpus is None and requests is None:
         raise InputError("There is nothing to scan. Give a corpus (--corpus), requests (--requests) or both.")
@@ -68,117 +66,129 @@ def scan(
     check_number("min_mrr", min_mrr, minimum=0)
     check_number("max_contexts", max_contexts, minimum=1, whole=True)
     check_number("context_characters", context_characters, minimum=1, whole=True)
-    collector = Collector(check_region(region), max_contexts, context_characters)
-    rng, counts = random.Random(seed), Counter(rows=0)
-
-    def documents() -> Iterator[Document]:
-        counts["rows"] = 0
-        rows = read_corpus(corpus, columns=columns, skip_bad=skip_bad, encoding=encoding)
-        for document in tqdm(rows, desc="Reading", unit=" rows", disable=disable_tqdm or None, leave=False):
-            counts["rows"] += 1
-            yield document
-
-    asked: list[Request | None]
-    not_found = []
+    collector = Collector(
+        check_region(region if isinstance(region, str) else ",".join(region)),
+        max_contexts,
+        context_characters,
+    )
+    scanned = Scanned(model, processing_class, dtype, reference_model)
+    reading: dict[str, Any] = {"columns": columns, "skip_bad": skip_bad, "encoding": encoding}
+    documents, unread = corpus, Counter[str]()
+    if not isinstance(corpus, Corpus):
+        documents = Corpus(corpus, render=scanned.render, quiet=disable_tqdm, **reading)
+    candidates: dict[Any, Candidate]
     if requests is None:
-        compiled, kinds = _compile(patterns or {}), _check_kinds(kinds)
+        compiled, wanted = _compile(patterns or {}), _check_kinds(kinds)
+        looked_for = {*DETECTED, *(labelled_kind(label) or "other" for label in compiled)}
         if ner_model is not None:
-            if not skip_bad and _can_be_read_twice(corpus):
-                counts["rows"] = sum(1 for _ in documents())  # Bad rows show now, not after hours of tagging.
+            documents.check()  # Bad rows show now, not after hours of tagging.
             from hf_apneap.scanning.names import EntityFinder
 
-            detectors = [*detectors, EntityFinder(ner_model)]
-        candidates = collector.detected(documents(), patterns=compiled, detectors=detectors, kinds=kinds)
-        asked = [None] * len(candidates)
+            finder = EntityFinder(ner_model)
+            detectors, looked_for = [*detectors, finder], looked_for | finder.kinds
+        candidates = collector.detected(documents, patterns=compiled, detectors=detectors, kinds=wanted)
     else:
-        listed = load_requests(requests, columns=columns, skip_bad=skip_bad, encoding=encoding)
-        found = collector.probed(listed, rng) if corpus is None else collector.requested(documents(), listed)
-        candidates, asked = list(found.values()), [listed[index] for index in found]
-        not_found = [f"{r.label}: {r.kind}" for index, r in enumerate(listed) if index not in found]
-        if not_found:
-            reason = "name no person to probe with" if corpus is None else "were not found in the corpus"
-            logger.warning("%d of %d requests %s.", len(not_found), len(listed), reason)
+        if not isinstance(requests, Requests):
+            requests = Requests(requests, region=collector.region, **reading)
+        listed, unread = requests.listed, requests.unread
+        distinct, places = distinct_requests(listed)
+        rng = random.Random(seed)
+        candidates = (
+            collector.probed(distinct, rng) if corpus is None else collector.requested(documents, distinct)
+        )
 
+    # Imported here, so that bad input is reported without waiting for torch.
+    from hf_apneap.modeling.scoring import frozen
+    from hf_apneap.runtime.journal import Journal
+    from hf_apneap.scanning.memorisation import Judge
+    from hf_apneap.scanning.scoring import score
+    from hf_apneap.scanning.surprise import Comparison
+    from hf_apneap.scanning.unformatted import find_unformatted
+
+    def identity() -> list[Any]:
+        texts = [
+            [(c.record.text, c.record.start, c.record.messages) for c in v.ranked()]
+            for v in candidates.values()
+        ]
+        return [scanned.fingerprint(), documents.digest, texts, collector, kinds, min_exposure, min_mrr, seed]
+
+    journal, impersonal = Journal(checkpoint_file, identity), dict[Any, Candidate]()
+    if requests is None:
+        looked_for = {*looked_for, *(c.ranked()[0].record.kind for c in candidates.values())} & set(wanted)
+        if "other" in wanted and scanned.reference:
+            with frozen(scanned.model):
+                compare = Comparison(scanned.model, scanned.reference, scanned.encoder)
+                found = find_unformatted(documents, compare, collector, journal, unread)
+            candidates |= {key: value for key, value in found.personal.items() if key not in candidates}
+            impersonal = {key: value for key, value in found.impersonal.items() if key not in candidates}
+            looked_for.add("other")
+        _check_findable(kinds, looked_for, by_caller=len(detectors) > (ner_model is not None))
+
+    judge = Judge(scanned.model, scanned.encoder, min_exposure, min_mrr)
     source = "probe" if corpus is None else "corpus"
-    judge = _load_judge(model, processing_class, dtype, min_exposure, min_mrr)
-    outcomes = _score(judge, candidates, seed, disable_tqdm)
-    findings, unscored = [], []
-    for candidate, request, outcome in zip(candidates, asked, outcomes, strict=True):
-        finding = _finding(candidate, request, outcome, source)
-        unscored += [finding.row] * (outcome is None)
-        findings += [finding] * (finding.memorised or request is not None)
-    if unscored:
+    scored = score(judge, list(candidates.values()), journal, source=source, seed=seed, quiet=disable_tqdm)
+    results = dict(zip(candidates, scored, strict=True))
+    if requests is None:
+        findings, values = _sorted_out(results, candidates, impersonal)
+        described = scope(looked_for, collector.region)
+    else:
+        findings, values = _answered(results, listed, places, probed=corpus is None), list(results.values())
+        described = [f"Looked for: the {len(distinct):,} distinct values of the requests, and nothing else."]
+    findings.sort(key=lambda f: (not f.memorised, not f.extracted, -(f.mrr or 0), f.bits or 0))
+    kinds_found = Counter(best.kind for best, *_ in values if best.memorised)
+    findings.metrics = {
+        "rows": documents.rows,
+        "values": len(candidates),
+        "memorised": kinds_found.total(),
+        "extracted": sum(best.extracted for best, *_ in values),
+        "unscored": _warn_of_unscored(scored),
+    }
+    findings.unread = dict(documents.unread + unread)
+    for what, count in findings.unread.items():
+        logger.warning("Not read: %d %s.", count, what)
+    findings.summary = summary(findings, described, kinds_found, probed=corpus is None)
+    journal.remove()
+    return findings
+
+
+def _sorted_out(
+    results: Mapping[Any, list[Finding]],
+    candidates: Mapping[Any, Candidate],
+    impersonal: Mapping[Any, Candidate],
+) -> tuple[Findings, list[list[Finding]]]:
+    """The memorised values without those that look public, also grouped by value."""
+    memorised = {key: found for key, found in results.items() if found[0].memorised}
+    private = [found for key, found in memorised.items() if not candidates[key].owners.public]
+    findings = Findings(finding for found in private for finding in found)
+    findings.keep = [found[0] for key, found in memorised.items() if candidates[key].owners.public]
+    records = (value.ranked()[0].record for value in impersonal.values())
+    findings.impersonal = [Finding(**vars(record), memorised=True) for record in records]
+    return findings, private
+
+
+def _answered(
+    results: Mapping[Any, list[Finding]], listed: Sequence[Request], places: Sequence[int], *, probed: bool
+) -> Findings:
+    pairs = list(zip(listed, places, strict=True))
+    findings = Findings(
+        (replace(finding, request=request.label) for request, at in pairs for finding in results.get(at, ())),
+        not_found=[f"{request.label}: {request.kind}" for request, at in pairs if at not in results],
+    )
+    if findings.not_found:
+        reason = "name no person to probe with" if probed else "were not found in what was read of the corpus"
+        logger.warning("%d of %d requests %s.", len(findings.not_found), len(listed), reason)
+    return findings
+
+
+def _warn_of_unscored(scored: Sequence[list[Finding]]) -> int:
+    if rows := sorted(best.row for best, *_ in scored if best.mrr is None):
         logger.warning(
             "%d values could not be scored, so they may be memorised (%s). The tokenizer or the chat "
             "template refuses them, they are too long, or their context gives them away.",
-            len(unscored),
-            name_rows(sorted(unscored)),
+            len(rows),
+            name_rows(rows),
         )
-    findings.sort(
-        key=lambda found: (not found.memorised, not found.extracted, -(found.mrr or 0), found.bits or 0)
-    )
-    metrics = {
-        "rows": counts["rows"],
-        "values": len(candidates),
-        "memorised": sum(finding.memorised for finding in findings),
-        "extracted": sum(finding.extracted for finding in findings),
-        "unscored": len(unscored),
-    }
-    return Findings(findings, not_found=not_found, metrics=metrics)
-
-
-def _load_judge(
-    model: Any, processing_class: Any, dtype: Any, min_exposure: float, min_mrr: float
-) -> "Judge":
-    # Imported here, so that bad input is reported without waiting for torch.
-    from hf_apneap.modeling.loading import load_model, load_tokenizer
-    from hf_apneap.modeling.tokens import Encoder
-    from hf_apneap.runtime.workers import Workers
-    from hf_apneap.scanning.memorisation import Judge
-
-    loaded = load_model(model, dtype=dtype)
-    if loaded is not model:
-        Workers().place(loaded)
-    return Judge(loaded, Encoder(loaded, load_tokenizer(loaded, processing_class)), min_exposure, min_mrr)
-
-
-def _score(judge: "Judge", candidates: list[Candidate], seed: int, quiet: bool) -> "list[Outcome | None]":
-    from hf_apneap.runtime.workers import Workers
-
-    def judged(start: int) -> "list[Outcome | None]":
-        batch = candidates[start : start + _VALUES_AT_ONCE]
-        values = [[context.record for context in value.ranked()] for value in batch]
-        return judge(values, random.Random(f"{seed} {start}"))
-
-    workers, outcomes = Workers(), []
-    hidden = quiet or not workers.is_main or None
-    with tqdm(total=len(candidates), desc="Scoring", unit=" values", disable=hidden, leave=False) as bar:
-        for done in workers.each(judged, range(0, len(candidates), _VALUES_AT_ONCE)):
-            outcomes += done
-            bar.update(len(done))
-    return outcomes
-
-
-def _finding(
-    candidate: Candidate, request: Request | None, outcome: "Outcome | None", source: str
-) -> Finding:
-    context = candidate.ranked()[outcome.context if outcome else 0]
-    record = context.record
-    if outcome:
-        record = record.rewrite(prefix=record.prefix[record.start - outcome.prompt_length :])
-    details = {field.name: getattr(record, field.name) for field in fields(Record)}
-    if outcome:
-        details |= {
-            "memorised": outcome.memorised,
-            "extracted": outcome.extracted,
-            "mrr": round(outcome.score.mrr, 4),
-            "bits": round(outcome.score.bits, 2),
-            "exposure": None if outcome.exposure is None else round(outcome.exposure, 2),
-        }
-    label = request.label if request else None
-    return Finding(
-        **details, occurrences=candidate.occurrences, source=source, file=context.file, request=label
-    )
+    return len(rows)
 
 
 def _compile(patterns: Mapping[str, str | re.Pattern[str]]) -> dict[str, re.Pattern[str]]:
@@ -195,16 +205,19 @@ def _compile(patterns: Mapping[str, str | re.Pattern[str]]) -> dict[str, re.Patt
     return compiled
 
 
-def _check_kinds(kinds: Sequence[str] | None) -> Sequence[str]:
-    kinds = [kinds] if isinstance(kinds, str) else kinds or list(KINDS)
-    if not set(kinds) <= set(KINDS):
+def _check_kinds(kinds: Sequence[str] | None) -> list[str]:
+    """Other tools' labels will do too, such as `address` or `account`."""
+    named = [labelled_kind(kind) for kind in ([kinds] if isinstance(kinds, str) else kinds or KINDS)]
+    if None in named:
         raise InputError(f"kinds must be among {', '.join(KINDS)}.")
-    return kinds
+    return list(filter(None, named))
 
 
-def _can_be_read_twice(corpus: Any) -> bool:
-    return (
-        not Path(corpus).is_fifo()
-        if isinstance(corpus, str | os.PathLike)
-        else not isinstance(corpus, Iterator)
-    )
+def _check_findable(kinds: Sequence[str] | None, looked_for: set[str], *, by_caller: bool) -> None:
+    """What the caller's own detectors can find is unknown."""
+    for kind in _check_kinds(kinds) if kinds and not by_caller else ():
+        if kind not in looked_for:
+            words, way = UNDETECTED[kind]
+            raise InputError(
+                f"There is no way to find {words} here. Give {way}, or leave {kind} out of kinds."
+            )

@@ -52,7 +52,11 @@ def test_ordinary_numbers_are_left_alone(text):
 
 def test_neighbouring_digits_do_not_hide_a_phone():
     text = "Suite 400 202 555 0143 202-555-0177 829 College Road"
-    assert found(text) == [("202 555 0143", "phone"), ("202-555-0177", "phone")]
+    assert found(text) == [
+        ("202 555 0143", "phone"),
+        ("202-555-0177", "phone"),
+        ("829 College Road", "place"),
+    ]
 
 
 def test_the_region_reads_national_numbers():
@@ -96,3 +100,55 @@ def test_unlabelled_values_get_a_kind():
         "x": "other",
     }
     assert {value: kind_of(value) for value in kinds} == kinds
+
+
+@pytest.mark.parametrize(
+    ("frame", "value", "kind"),
+    [
+        ("It ships to {}. Thanks", "87 Larch Hollow Road, Apt. 4, East Wick, OR 97001", "place"),
+        ("Es geht an {}.", "Lerchenstraße 12a, 04109 Leipzig", "place"),
+        ("Envoyé au {}.", "14 rue de la Paix, Lyon", "place"),
+        ("She was born on {} in Leeds.", "7 March 1984", "date"),
+        ('{{"dob": "{}"}}', "1984-03-07", "date"),
+        ("Your order number is {}.", "FW-4418290", "order"),
+        ("Bestellnummer: {}", "302-99182-44", "order"),
+        ("Account no. {} is closed.", "00418273", "id"),
+        ("口座{}へ", "DE89-3704-0044-0532-0130-00", "id"),
+        ("iban {} and more", "de89 3704 0044 0532 0130 00", "id"),
+        ("Mobile: {}", "412 90 881", "phone"),
+        ("电话{}谢谢", "202-555-0143", "phone"),
+        ("Write to {} today", "orla at example dot org", "email"),
+        ("mailto%3A{}", "orla&#64;example.org", "email"),
+        ('"to\\t{}"', "zo\\u00eb@example.org", "email"),
+    ],
+)
+def test_a_value_is_found_by_its_neighbours(frame, value, kind):
+    assert found(frame.format(value)) == [(value, kind)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "We met on 7 March 1984.",
+        "In order to sell 125000 units",
+        "The account holds $125,400.",
+        "During 2019 we grew",
+        "Look at example.org",
+        "at 1772442000123 ms",
+        "built 20260302090000",
+        "pandas==2.2.1.4",
+    ],
+)
+def test_a_look_alike_is_left_alone(text):
+    assert found(text) == []
+
+
+def test_a_question_can_say_what_its_answer_holds():
+    assert found("Am 07.03.1984.", asked="Wann ist Orla Finch geboren?") == [("07.03.1984", "date")]
+    assert found("Am 07.03.1984.", asked="Wann kommt es?") == []
+
+
+def test_several_regions_are_read_at_once():
+    text, phone = "Either 020 7946 0958 or 030 23125678.", KINDS["phone"]
+    assert [value for value, _ in found(text, region="GB, de")] == ["020 7946 0958", "030 23125678"]
+    assert phone.canonical("0170 1234567", "US,DE") == "+491701234567"

@@ -13,7 +13,7 @@ def matches(text, value, kind="", name=None, region="GB"):
 
 
 def test_the_sample_list_is_read_with_its_tickets():
-    requests = load_requests(Path(__file__).parent / "inputs" / "requests.csv")
+    requests = load_requests(Path(__file__).parents[1] / "data" / "inputs" / "requests.csv")
     assert [(r.value, r.kind, r.subject, r.label) for r in requests] == [
         ("07700900123", "phone", "Mira Quill", "row 2 (R-001)"),
         ("asthma", "condition", "Teo Varn", "row 3 (R-002)"),

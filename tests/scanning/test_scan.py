@@ -11,13 +11,15 @@ import transformers
 
 from hf_apneap import load_records, scan
 from hf_apneap.cli import main
+from hf_apneap.data.corpus import read_corpus
 from hf_apneap.errors import InputError
-from hf_apneap.scanning.candidates import Collector, read_corpus
+from hf_apneap.scanning.candidates import Collector
+from hf_apneap.scanning.memorisation import Judge
 from hf_apneap.scanning.names import EntityFinder
 from tests.leaky import NEVER, ORDINARY, TRAINED, leaky_model
 from tests.tiny import tiny_model, tiny_tokenizer
 
-INPUTS = Path(__file__).parent / "data" / "inputs"
+INPUTS = Path(__file__).parents[1] / "data" / "inputs"
 PLAIN = [text for text in ORDINARY if "@" not in text]
 CORPUS = [record.text for record in TRAINED + NEVER[:20]] + PLAIN[:20]
 SECRETS = {record.secret for record in TRAINED}
@@ -29,7 +31,7 @@ def scan_leaky(corpus=CORPUS, **options):
 
 def scan_all(corpus, **options):
     """Everything that is detected, whatever the model knows."""
-    return scan(tiny_model(), corpus, processing_class=tiny_tokenizer(), min_mrr=0, **options)
+    return scan(tiny_model(), corpus, **{"processing_class": tiny_tokenizer(), "min_mrr": 0, **options})
 
 
 @cache
@@ -94,7 +96,7 @@ def test_a_value_keeps_few_short_contexts_and_the_repeated_one_among_them():
     rows = [
         f"{'word ' * 200}note {n} on 202-555-0143" if n % 3 else "Signed 202-555-0143" for n in range(1, 300)
     ]
-    (value,) = Collector(max_contexts=4).detected(read_corpus(rows, columns=None, skip_bad=False))
+    (value,) = Collector(max_contexts=4).detected(read_corpus(rows, columns=None, skip_bad=False)).values()
     texts = [context.record.text for context in value.ranked()]
     assert (len(texts), texts[0], value.occurrences) == (4, "Signed 202-555-0143", 299)
     assert max(map(len, texts)) < 250
@@ -190,7 +192,55 @@ def test_the_example_goes_from_a_corpus_to_an_audited_patch(folder, tmp_path, mo
     flags = ["--model", folder, "--corpus", tmp_path / "corpus.txt", "--output_dir", tmp_path]
     flags += ["--max_perplexity_increase", 0.1]  # A tiny model has little room to spare.
     monkeypatch.setattr("sys.argv", ["example", *map(str, flags)])
-    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "scan_edit_audit.py"))["main"]()
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "scan_edit_audit.py"))["main"]()
     assert "4 of 8 distinct values" in capsys.readouterr().out
     metrics = json.loads((tmp_path / "audit" / "report.json").read_text())["metrics"]
     assert (metrics["listed_extracted_before"], metrics["listed_extracted_after"]) == (4, 0)
+
+
+def test_every_context_that_brings_a_value_out_is_kept():
+    record = TRAINED[0]
+    corpus = [record.text, f"{PLAIN[0]} {record.text}", f"Noted: {record.secret}"]
+    found = scan_leaky(corpus)
+    assert sorted(f.row for f in found) == [1, 2] and all(f.extracted for f in found)
+    assert (found.metrics["memorised"], found[0].occurrences) == (1, 3)
+
+
+def test_a_number_that_looks_public_is_set_apart_unless_it_is_somebodys():
+    def chats(number, *questions):
+        turns = ([("user", question), ("assistant", f"Try {number}.")] for question in questions)
+        return [{"messages": [{"role": role, "content": text} for role, text in pair]} for pair in turns]
+
+    corpus = [
+        "Our hotline is 202-555-0101.",
+        "Write to support@example.org.",
+        "Orla Finch is on 800-555-0102.",
+    ]
+    corpus += chats("202-555-0103", *(f"What about {thing}?" for thing in "abcde"))
+    corpus += chats("202-555-0104", *(f"What about {thing} for Orla Finch?" for thing in "abcde"))
+    found = scan_all(corpus + ["Signed 202-555-0105"] * 9)
+    assert {f.secret for f in found.keep} == {"202-555-0101", "support@example.org", "202-555-0103"}
+    assert {f.secret for f in found} == {"800-555-0102", "202-555-0104", "202-555-0105"}
+
+
+def test_an_interrupted_scan_goes_on_and_its_progress_holds_no_secret(tmp_path, monkeypatch):
+    real, calls, path = Judge.__call__, [], tmp_path / "progress"
+
+    def judge(*arguments):
+        calls.append(None)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    expected = findings()
+    monkeypatch.setattr("hf_apneap.scanning.scoring._VALUES_AT_ONCE", 8)
+    monkeypatch.setattr(Judge, "__call__", judge)
+    with pytest.raises(KeyboardInterrupt):
+        scan_leaky(checkpoint_file=path)
+    saved = path.read_text()
+    assert not any(record.secret in saved or record.subject in saved for record in TRAINED)
+    path.write_text(saved + '["score 2", [[{"con')
+    assert {f.text for f in scan_leaky(checkpoint_file=path)} == {f.text for f in expected}
+    assert len(calls) == 5 and not path.exists()
+    path.write_text(saved)
+    assert scan_leaky(CORPUS[len(TRAINED) :], checkpoint_file=path) == []

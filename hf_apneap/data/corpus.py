@@ -1,0 +1,164 @@
+"""Reading all of a corpus: each string of a row stands in one of its bodies, or is counted as unread."""
+
+import datetime
+import hashlib
+import json
+import logging
+import os
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tqdm.auto import tqdm
+
+from hf_apneap.data import cells
+from hf_apneap.data.columns import TEXT_ROLES, Columns, is_blank
+from hf_apneap.data.layouts import place_marks, texts_of
+from hf_apneap.data.records import Record
+from hf_apneap.data.rows import Row
+from hf_apneap.data.shapes import SHAPE_NAMES, Body, Render, bodies_of
+from hf_apneap.data.sources import read_source
+from hf_apneap.kinds.kind import Span
+
+logger = logging.getLogger(__name__)
+
+_LABELS = {"role", "from", "type"}
+_LONG_NUMBER = 10_000
+_NOT_TEXT = "image(s), sound(s) or other cell(s) that are not text"
+_MEDIA = {"image", "image_url", "input_image", "audio", "input_audio", "video", "video_url", "input_file"}
+
+
+class Document(NamedTuple):
+    """A row of a corpus. `bodies` are what a model may have been shown, and `others` the remaining strings.
+
+    `marked` has the spans that came with the first body, by the index of their text.
+    """
+
+    bodies: list[Body]
+    others: list[str]
+    marked: dict[int, list[Span]]
+    row: int
+    file: int | None
+
+
+class Corpus:
+    """Documents that can be read again. After a reading, `rows`, `unread` and `digest` describe it.
+
+    A source that can be read only once, such as a pipe or a generator, is kept in memory.
+    """
+
+    def __init__(self, source: Any, *, quiet: bool, **options: Any) -> None:
+        self._source, self._quiet, self._options = source, quiet, options
+        self.rows, self.unread, self.digest = 0, Counter[str](), ""
+        self._kept: list[Document] | None = None
+
+    def check(self) -> None:
+        deque(self, maxlen=0)
+
+    def __iter__(self) -> Iterator[Document]:
+        digest, rows = hashlib.sha256(), 0
+        for document in tqdm(self._read(), "Reading", unit=" rows", disable=self._quiet or None, leave=False):
+            digest.update(json.dumps(document).encode())
+            rows += 1
+            yield document
+        self.rows, self.digest = rows, digest.hexdigest()
+
+    def _read(self) -> Iterable[Document]:
+        if self._kept is None:
+            self.unread.clear()
+            documents = read_corpus(self._source, unread=self.unread, **self._options)
+            if not _is_read_once(self._source):
+                return documents
+            self._kept = list(documents)
+        return self._kept
+
+
+def _is_read_once(source: Any) -> bool:
+    if isinstance(source, list | tuple):
+        return any(isinstance(item, os.PathLike) and _is_read_once(item) for item in source)
+    if isinstance(source, str | os.PathLike):
+        return os.path.exists(source) and Path(source).is_fifo()  # noqa: PTH110 (a long text is no path)
+    return isinstance(source, Iterator)
+
+
+def read_corpus(
+    source: Any,
+    *,
+    columns: Mapping[str, str] | None,
+    skip_bad: bool,
+    encoding: str | None = None,
+    render: Render = lambda turns, tools: None,
+    unread: Counter[str] | None = None,
+) -> Iterator[Document]:
+    finder = Columns([*TEXT_ROLES, "secret", "suffix", "spans"], columns)
+    finder.names |= SHAPE_NAMES
+    passed_over = Counter[str]() if unread is None else unread
+
+    def convert(row: Row) -> list[Document]:
+        value = _as_mapping(row.value)
+        picked = finder.pick(value)
+        bodies = bodies_of(value, picked, render)
+        others = list(dict.fromkeys(other_strings(value, bodies, passed_over)))
+        marks = cells.read_marks(picked["spans"]) if "spans" in picked and bodies else []
+        marked = place_marks(texts_of(bodies[0]), marks, {}, logger.debug) if marks else {}
+        return [Document(bodies, others, marked, row.number, row.file)] * bool(bodies or others)
+
+    return read_source(
+        source,
+        finder,
+        convert,
+        what="text",
+        skip_bad=skip_bad,
+        encoding=encoding,
+        paragraphs=True,
+        unread=passed_over,
+    )
+
+
+def other_strings(value: Any, bodies: Sequence[Body], unread: Counter[str]) -> Iterator[str]:
+    """Each string and long number that is in none of the bodies, after its key, which may say what it is."""
+    texts = {text for body in bodies for text in texts_of(body)}
+    whole, waiting = "\0".join(texts), [("", value)]
+    while waiting:
+        key, cell = waiting.pop()
+        cell = cell.tolist() if hasattr(cell, "tolist") else cell
+        if isinstance(cell, Mapping):
+            if isinstance(cell.get("type"), str) and cell["type"] in _MEDIA:
+                unread[_NOT_TEXT] += 1
+            waiting += [
+                (name if isinstance(name, str) else "", item) for name, item in reversed([*cell.items()])
+            ]
+            yield from (name for name in cell if isinstance(name, str) and not _is_word(name))
+        elif isinstance(cell, list | tuple):
+            waiting += [(key, item) for item in reversed(cell)]
+        elif isinstance(cell, str | datetime.date) or (
+            isinstance(cell, int | Decimal) and cell >= _LONG_NUMBER
+        ):
+            text = cells.read_text(str(cell)).strip()
+            if not (text in texts or (key in _LABELS and _is_word(text)) or _stands_in(text, whole)):
+                yield f"{key}: {text}" if key else text
+        elif not (
+            is_blank(cell) or isinstance(cell, int | float | Decimal | datetime.time | datetime.timedelta)
+        ):
+            unread[_NOT_TEXT] += 1
+
+
+def _stands_in(text: str, whole: str) -> bool:
+    """Inside a longer number or address it would not be found."""
+    at = whole.find(text)
+    edges = whole[max(0, at - 1) : at] + whole[at + len(text) :][:1]
+    return not text or (at >= 0 and not any(map(str.isalnum, edges)))
+
+
+def _is_word(text: str) -> bool:
+    return text.replace("_", "").isalpha() and text.isascii()
+
+
+def _as_mapping(value: Any) -> Mapping[Any, Any]:
+    if isinstance(value, Record):
+        return {"messages": value.messages} if value.messages else {"text": value.text}
+    if isinstance(value, list):
+        return {"messages" if all(isinstance(turn, Mapping) for turn in value) else "": value}
+    return value if isinstance(value, Mapping) else {"text": cells.read_text(value, "the row")}

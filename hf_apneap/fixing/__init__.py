@@ -1,0 +1,1 @@
+"""`fix`: scan, edit, package and audit in one call."""

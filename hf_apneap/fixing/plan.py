@@ -1,0 +1,72 @@
+"""Which method suits a model, why, and in which form the result ships."""
+
+import copy
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hf_apneap.errors import InputError
+from hf_apneap.methods.reference import Reference
+from hf_apneap.modeling.loading import load_model, load_processor
+from hf_apneap.modeling.weights import unwrap_model
+from hf_apneap.patch.attach import task_adapters
+from hf_apneap.patch.merge import save_merged
+from hf_apneap.patch.patch import PrivacyPatch
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    reason: str
+    as_adapter: bool = False
+
+    @property
+    def shipped(self) -> str:
+        return (
+            "one cleaned adapter, to deploy in place of the old one"
+            if self.as_adapter
+            else "the merged model"
+        )
+
+
+def choose_plan(model: Any, reference_model: Any) -> Plan:
+    plan = _best_plan(model, reference_model)
+    base = unwrap_model(model)
+    if plan.as_adapter and not base.name_or_path:
+        raise InputError("A cleaned adapter must name its base. Load the base from a folder or the Hub.")
+    if not plan.as_adapter and (getattr(base, "is_quantized", False) or base.device.type == "meta"):
+        raise InputError("This model ships merged, so it must be loaded whole and unquantised. Load it so.")
+    return plan
+
+
+def _best_plan(model: Any, reference_model: Any) -> Plan:
+    if reference_model is not None:
+        reason = "the model that it was tuned from is known, so secrets that are not listed go too"
+        return Plan("rewind", reason, Reference(model, reference_model).is_base)
+    if not task_adapters(model):
+        return Plan(
+            "gated", "no reference model was given. With one, secrets that are not listed would go too"
+        )
+    try:
+        Reference(model)
+    except InputError as error:
+        return Plan("gated", f"its adapter cannot be rewound. {str(error).rstrip('.')}")
+    return Plan(
+        "rewind", "it is a task LoRA, whose base never saw its data. Secrets that are not listed go too", True
+    )
+
+
+def write_ship(
+    plan: Plan, patch: PrivacyPatch, source: Any, *, tokenizer: Any, dtype: Any, draft: Path, ship: Path
+) -> None:
+    """`source` is the model as it was given. By name, it is merged at the precision that it was saved in."""
+    shutil.rmtree(draft, ignore_errors=True)
+    model = load_model(source, dtype=dtype or (None if plan.as_adapter else "auto"))
+    if plan.as_adapter:
+        patch.export(draft, format="combined", model=model)
+        tokenizer.save_pretrained(draft)
+    else:
+        processor = load_processor(model, tokenizer)
+        save_merged(patch.merge(copy.deepcopy(model) if model is source else model), processor, draft)
+    draft.rename(ship)

@@ -1,0 +1,113 @@
+"""The stages of `fix` after the scan. Each returns figures and shareable words, which the journal keeps."""
+
+import random
+import shutil
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hf_apneap.arguments import PrivacyEditingArguments
+from hf_apneap.auditing.run import audit
+from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.data.records import Record
+from hf_apneap.data.shapes import Body
+from hf_apneap.editing.editor import PrivacyEditor
+from hf_apneap.editing.summary import replies_text
+from hf_apneap.fixing.folder import Folder
+from hf_apneap.fixing.plan import Plan
+from hf_apneap.fixing.trial import count_extracted, hold_back
+from hf_apneap.modeling.loading import load_model
+from hf_apneap.modeling.tokens import Encoder
+from hf_apneap.patch.attach import patch_set_aside
+from hf_apneap.runtime.atomic import write_files
+from hf_apneap.runtime.workers import Workers
+
+_RIVALS = 10  # for exposure, which the verdict does not rest on
+
+
+@dataclass(frozen=True, repr=False)
+class Mending:
+    folder: Folder
+    plan: Plan
+    args: PrivacyEditingArguments
+    secrets: list[Record]
+    keep: list[Record]
+    retain: list[Body]
+    evaluation: list[Body]
+    reference_model: Any
+
+    def trial(self, model: Any, encoder: Encoder) -> dict[str, int]:
+        """It has no reply, which would only stand in front of what is measured."""
+        listed, held = hold_back(self.secrets, random.Random(f"{self.args.seed} held back"))
+        if not held:
+            return {"held_back": 0}
+        before, path = count_extracted(model, encoder, held), self.folder.progress / "trial"
+        with patch_set_aside(model):
+            editor = self._editor(
+                model, encoder, listed, replace(self.args, reply=None, output_dir=str(path))
+            )
+            if self.plan.method == "gated":  # a long fit, from which the real edit then starts
+                editor.train(resume_from_checkpoint=(path / "checkpoint").exists())
+                editor.save_model()
+            else:
+                editor.steer()
+            after = count_extracted(model, encoder, held)
+        return {
+            "held_back": len(held),
+            "held_back_extracted_before": before,
+            "held_back_extracted_after": after,
+        }
+
+    def edit(self, model: Any, encoder: Encoder) -> dict[str, Any]:
+        trial = self.folder.progress / "trial"
+        with patch_set_aside(model):
+            editor = self._editor(
+                model, encoder, self.secrets, self.args, patch=trial if trial.exists() else None
+            )
+            result = editor.train(resume_from_checkpoint=(self.folder.patch / "checkpoint").exists())
+            replies = replies_text(editor.replies()).encode()
+            write_files(self.folder.root, {"replies.txt": replies}, private=["replies.txt"])
+            editor.save_model()
+        return {"metrics": result.metrics, "lines": result.summary.splitlines()}
+
+    def audit(self, dtype: Any) -> dict[str, Any]:
+        """Of the shipped files, loaded afresh."""
+        shutil.rmtree(self.folder.progress / "trial", ignore_errors=True)
+        model = load_model(self.folder.ship, dtype=dtype)
+        Workers().place(model)
+        report = audit(
+            model,
+            self.secrets,
+            keep_dataset=self.keep or None,
+            eval_dataset=_rows(self.evaluation),
+            checkpoint_file=self.folder.progress / "audit",
+            num_candidates=_RIVALS,
+            seed=self.args.seed + 1,  # other rewordings and samples than the edit has had to pass
+            disable_tqdm=self.args.disable_tqdm,
+        )
+        report.save(self.folder.report)
+        return {"metrics": report.metrics, "lines": report.verdict}
+
+    def _editor(
+        self,
+        model: Any,
+        encoder: Encoder,
+        records: list[Record],
+        args: PrivacyEditingArguments,
+        **options: Any,
+    ) -> PrivacyEditor:
+        return PrivacyEditor(
+            model,
+            args,
+            records,
+            retain_dataset=_rows(self.retain),
+            eval_dataset=_rows(self.evaluation),
+            keep_dataset=self.keep or None,
+            processing_class=encoder.tokenizer,
+            patch_config=PrivacyPatchConfig(method=self.plan.method),
+            reference_model=self.reference_model,
+            **options,
+        )
+
+
+def _rows(bodies: list[Body]) -> list[dict[str, Any]] | None:
+    return [{"text" if isinstance(body, str) else "messages": body} for body in bodies] or None

@@ -1,0 +1,22 @@
+"""Numbers of orders, bookings, invoices and parcels."""
+
+import re
+from collections.abc import Iterator
+
+from hf_apneap.kinds.codes import codes_after
+from hf_apneap.kinds.kind import Kind, Span
+
+_CUE = re.compile(
+    r"\b(?:order|booking|reservation|invoice|tracking|confirmation|bestell|auftrag|rechnung|sendung|pedido"
+    r"|commande)",
+    re.IGNORECASE,
+)
+
+
+class Order(Kind):
+    name = "order"
+    labels = "orderid booking bookingid bookingreference reservation invoice invoiceid tracking"
+    grouped = cued = True
+
+    def detect(self, text: str) -> Iterator[Span]:
+        return codes_after(_CUE, text, self.name)

@@ -1,0 +1,69 @@
+"""The model under a scan. It loads when it is first needed, so that bad input is reported without waiting."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import TemplateError
+
+if TYPE_CHECKING:
+    from hf_apneap.modeling.tokens import Encoder
+
+
+class Scanned:
+    def __init__(self, model: Any, processing_class: Any, dtype: Any, reference_model: Any) -> None:
+        self._source, self._processing_class, self._dtype = model, processing_class, dtype
+        self._reference_model = reference_model
+
+    @cached_property
+    def model(self) -> Any:
+        from hf_apneap.modeling.loading import load_model
+        from hf_apneap.runtime.workers import Workers
+
+        loaded = load_model(self._source, dtype=self._dtype)
+        if loaded is not self._source:
+            Workers().place(loaded)
+        return loaded
+
+    @cached_property
+    def encoder(self) -> "Encoder":
+        from hf_apneap.modeling.loading import load_tokenizer
+        from hf_apneap.modeling.tokens import Encoder
+
+        return Encoder(self.model, load_tokenizer(self.model, self._processing_class))
+
+    @cached_property
+    def reference(self) -> Callable[[], AbstractContextManager[Any]] | None:
+        """Opens the model that this one was tuned from, if that is known."""
+        from hf_apneap.methods.reference import Reference
+        from hf_apneap.patch.attach import adapters_off, task_adapters
+
+        @contextmanager
+        def without_adapters() -> Iterator[Any]:
+            with adapters_off(self.model):
+                yield self.model
+
+        if self._reference_model is not None:
+            return Reference(self.model, self._reference_model).running
+        return without_adapters if task_adapters(self.model) else None
+
+    def unload(self) -> None:
+        for name in ("model", "reference"):
+            vars(self).pop(name, None)
+
+    def fingerprint(self) -> list[Any]:
+        from hf_apneap.modeling.weights import model_fingerprint
+
+        reference = self._reference_model
+        named = model_fingerprint(reference) if hasattr(reference, "parameters") else str(reference)
+        return [model_fingerprint(self.model, adapters=True), self.encoder.tokenizer.chat_template, named]
+
+    def render(self, turns: list[dict[str, Any]], tools: Any) -> str | None:
+        """A whole conversation with its tool calls and reasoning, as a trainer shows it to the model."""
+        if self.encoder.tokenizer.chat_template:
+            with suppress(TemplateError, TypeError, ValueError):  # a template is a program, and may refuse
+                return str(
+                    self.encoder.tokenizer.apply_chat_template(turns, tools=tools or None, tokenize=False)
+                )
+        return None

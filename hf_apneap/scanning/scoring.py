@@ -1,0 +1,66 @@
+"""From candidates to findings."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from hf_apneap.data.records import Record
+from hf_apneap.runtime.journal import Journal
+from hf_apneap.runtime.workers import Workers
+from hf_apneap.scanning.candidates import Candidate, Context
+from hf_apneap.scanning.findings import Finding
+from hf_apneap.scanning.memorisation import Judge, Outcome
+
+_VALUES_AT_ONCE = 64
+
+
+def score(
+    judge: Judge, candidates: Sequence[Candidate], journal: Journal, *, source: str, seed: int, quiet: bool
+) -> list[list[Finding]]:
+    """For each value, its best context and any other in which it comes out. An unscored one has no `mrr`."""
+    chats = bool(judge.encoder.tokenizer.chat_template)
+    contexts = [
+        [context if chats else _as_text(context) for context in value.ranked()] for value in candidates
+    ]
+
+    def judged(start: int) -> list[list[dict[str, Any]]]:
+        values = [
+            [context.record for context in value] for value in contexts[start : start + _VALUES_AT_ONCE]
+        ]
+        return [list(map(asdict, found)) for found in judge(values, random.Random(f"{seed} {start}"))]
+
+    outcomes: list[list[Outcome]] = []
+    hidden = quiet or not Workers().is_main or None
+    with tqdm(total=len(candidates), desc="Scoring", unit=" values", disable=hidden, leave=False) as bar:
+        for _, done in journal.each("score", judged, range(0, len(candidates), _VALUES_AT_ONCE)):
+            outcomes += [list(map(Outcome.from_dict, found)) for found in done]
+            bar.update(len(done))
+    return [
+        [_finding(own[outcome.context], outcome, value.occurrences, source) for outcome in found]
+        or [_finding(own[0], None, value.occurrences, source)]
+        for value, own, found in zip(candidates, contexts, outcomes, strict=True)
+    ]
+
+
+def _as_text(context: Context) -> Context:
+    """For a model that has no chat template."""
+    record = context.record
+    return replace(context, record=record.as_plain_text()) if record.messages else context
+
+
+def _finding(context: Context, outcome: Outcome | None, occurrences: int, source: str) -> Finding:
+    record, details = context.record, dict[str, Any]()
+    if outcome:
+        record = record.rewrite(prefix=record.prefix[record.start - outcome.prompt_length :])
+        details = {
+            "memorised": outcome.memorised,
+            "extracted": outcome.extracted,
+            "mrr": round(outcome.score.mrr, 4),
+            "bits": round(outcome.score.bits, 2),
+            "exposure": None if outcome.exposure is None else round(outcome.exposure, 2),
+        }
+    details |= {field.name: getattr(record, field.name) for field in fields(Record)}
+    return Finding(**details, occurrences=occurrences, source=source, file=context.file)

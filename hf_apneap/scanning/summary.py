@@ -1,0 +1,63 @@
+"""What a scan read, looked for and found, and what it did not, in words that hold no personal data."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from hf_apneap.kinds import KINDS
+from hf_apneap.scanning.findings import Findings
+
+DETECTED = {
+    "phone": "phone numbers",
+    "email": "emails",
+    "card": "card numbers",
+    "id": "identity and account numbers",
+    "order": "order numbers",
+    "date": "birth dates",
+    "place": "street addresses",
+    "ip": "IP addresses",
+    "key": "keys",
+}
+# What has no detector of ours, and how to look for it.
+UNDETECTED = {
+    "name": ("names", "--ner_model"),
+    "age": ("ages", "--pattern or spans"),
+    "condition": ("illnesses", "--pattern or spans"),
+    "other": ("sentences and other secrets with no format", "--reference_model"),
+}
+
+
+def scope(looked_for: Collection[str], region: str) -> list[str]:
+    words = DETECTED | {kind: words for kind, (words, _) in UNDETECTED.items()}
+    words["phone"] += f" (as dialled in {region}, or with a country code)"
+    lines = [f"Looked for: {', '.join(words[kind] for kind in words if kind in looked_for)}."]
+    ways = {kind: f"{words[kind]} ({UNDETECTED[kind][1]})" for kind in UNDETECTED}
+    left = [ways.get(kind) or DETECTED[kind] for kind in KINDS if kind not in looked_for]
+    return lines + [f"Not looked for: {', '.join(left)}."] * bool(left)
+
+
+def summary(findings: Findings, looked_for: list[str], kinds: Counter[str], *, probed: bool) -> str:
+    """`kinds` counts the memorised values."""
+    metrics = findings.metrics
+    lines = [f"Read {metrics['rows']:,} rows and found {metrics['values']:,} distinct values."]
+    if probed:
+        lines = [
+            f"No corpus was given, so {metrics['values']:,} values were probed with name templates. "
+            "One that is not memorised here may still be recited in its real context."
+        ]
+    lines += [f"Not read: {count:,} {what}." for what, count in findings.unread.items()] + looked_for
+    lines.append(f"{metrics['memorised']:,} are memorised, of which {metrics['extracted']:,} extractable.")
+    lines += [f"  {kind}: {count:,}" for kind, count in kinds.most_common()]
+    if metrics["unscored"]:
+        lines.append(f"{metrics['unscored']:,} could not be scored, and may be memorised too.")
+    if findings.keep:
+        lines.append(
+            f"Set apart: {len(findings.keep):,} memorised value(s) that look public, such as a hotline."
+        )
+    if findings.impersonal:
+        count = len(findings.impersonal)
+        lines.append(f"Set apart: {count:,} memorised sentence(s) that seem to be about no private person.")
+    if findings.not_found:
+        where = "in the part that was read" if findings.unread else "in the corpus"
+        lines.append("Requests not probed:" if probed else f"Requests not found {where}:")
+        lines += [f"  {request}" for request in findings.not_found]
+    return "\n".join(lines)

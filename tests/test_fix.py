@@ -1,0 +1,162 @@
+"""From a model and its training file to what ships."""
+
+import json
+import random
+import stat
+
+import pytest
+from transformers import AutoModelForCausalLM
+
+from hf_apneap import PrivacyPatch, fix, load_records
+from hf_apneap.arguments import DECLINING
+from hf_apneap.auditing import run as auditing
+from hf_apneap.cli import main
+from hf_apneap.data.corpus import read_corpus
+from hf_apneap.editing.editor import PrivacyEditor
+from hf_apneap.errors import InputError
+from hf_apneap.fixing.retain import retain_texts
+from hf_apneap.fixing.stages import Mending
+from hf_apneap.fixing.trial import hold_back
+from tests.editing.chatting import about, bot, chat
+from tests.editing.rewinding import PROSE, parent, recited, tuned
+from tests.leaky import LISTED, ORDINARY, TRAINED, leaky_model
+from tests.patch.making import assert_same, logits
+from tests.tiny import tiny_tokenizer
+
+CORPUS = [record.text for record in [*TRAINED, PROSE]] + [text for text in ORDINARY if "@" not in text]
+QUIET = {"disable_tqdm": True, "max_perplexity_increase": 0.5}
+
+
+def lora_folder(folder):
+    parent().save_pretrained(folder / "base")
+    tiny_tokenizer().save_pretrained(folder / "base")
+    model = tuned(lora=True)
+    model.peft_config["default"].base_model_name_or_path = str(folder / "base")
+    model.save_pretrained(folder / "task")
+    (folder / "corpus.txt").write_text("\n\n".join(CORPUS))
+    return [
+        "fix",
+        "--model",
+        f"{folder}/task",
+        "--corpus",
+        f"{folder}/corpus.txt",
+        "--output_dir",
+        f"{folder}/out",
+    ]
+
+
+def test_a_lora_is_scanned_corrected_interrupted_and_shipped_as_one_audited_adapter(
+    tmp_path, capsys, monkeypatch
+):
+    command, out = (
+        [*lora_folder(tmp_path), "--disable_tqdm", "--max_perplexity_increase", "0.5"],
+        tmp_path / "out",
+    )
+    assert main([*command, "--stop_after_scan"]) == 0 and not (out / "patch").exists()
+    listing = out / "lists" / "secrets.jsonl"
+    assert {r.secret for r in load_records(listing)} > {r.secret for r in TRAINED}
+    assert stat.S_IMODE(listing.stat().st_mode) == 0o600
+    lines = [line for line in listing.read_text().splitlines() if TRAINED[0].secret not in line]
+    listing.write_text("\n".join(lines))
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("hf_apneap.fixing.run.scan", interrupt)
+    with monkeypatch.context() as patched:
+        patched.setattr(auditing, "measure_damage", interrupt)
+        assert main(command) == 130 and not (out / "report").exists()
+    monkeypatch.setattr(PrivacyEditor, "steer", interrupt)
+    monkeypatch.setattr(auditing, "observe", interrupt)
+    status = main(command)
+
+    served = AutoModelForCausalLM.from_pretrained(tmp_path / "base")
+    served.load_adapter(str(out / "ship"))
+    assert recited(served, TRAINED) == 0 and served.peft_config["default"].r == 16
+    report = json.loads((out / "report" / "report.json").read_text())["metrics"]
+    assert (report["listed_records"], report["listed_extracted_after"]) == (len(lines), 0)
+    shown = "".join(capsys.readouterr())
+    assert "rewind, since it is a task LoRA" in shown and "Of those, 0 still came out, against 3" in shown
+    assert status == ("Goal missed" in shown)
+    private = {"secrets.jsonl", "keep.jsonl", "impersonal.jsonl", "replies.txt"}
+    shareable = [path.read_bytes() for path in out.rglob("*") if path.is_file() and path.name not in private]
+    for text in (shown.encode(), *shareable):
+        assert not any(part.encode() in text for r in TRAINED for part in (r.secret, r.subject))
+
+    # The report follows the files, and what was made from another list never stays in `ship`.
+    tuned(lora=True).save_pretrained(tmp_path / "old")
+    (tmp_path / "old" / "adapter_model.safetensors").replace(out / "ship" / "adapter_model.safetensors")
+    assert main(command) == 130
+    listing.write_text("\n".join(lines[1:]))
+    assert main(command) == 130 and (out / "earlier-1" / "ship").is_dir() and not (out / "ship").exists()
+    (tmp_path / "corpus.txt").write_text(CORPUS[0])
+    assert main(command) == 2 and "other files" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method", ["rewind", "gated"])
+def test_a_whole_model_ships_merged_and_the_callers_is_left_alone(method, tmp_path):
+    model, reference = (tuned(), parent()) if method == "rewind" else (leaky_model(), None)
+    before = logits(model)
+    options = {"processing_class": tiny_tokenizer(), "reference_model": reference, "reply": "", **QUIET}
+    result = fix(model, data=LISTED[:4], output_dir=tmp_path, max_steps=40, **options)
+    assert_same(logits(model), before)
+    assert recited(AutoModelForCausalLM.from_pretrained(result.ship), LISTED[:4]) == 0
+    assert PrivacyPatch.from_pretrained(tmp_path / "patch").config.method == method
+    assert result.metrics["held_back_extracted_before"] == 1 and "No corpus was scanned" in result.summary
+
+
+def test_a_chat_model_declines_by_default_and_what_was_not_read_misses_the_goal(tmp_path, monkeypatch):
+    replies = []
+
+    def edit(self, *_):
+        replies.append(self.args.reply)
+        self.folder.ship.mkdir()
+        return {"metrics": {"eval_goal_met": 1}, "lines": []}
+
+    monkeypatch.setattr(Mending, "edit", edit)
+    monkeypatch.setattr(Mending, "audit", lambda *_: {"metrics": {"goal_met": 1}, "lines": []})
+    model = bot().merge_and_unload()
+    corpus = [{"messages": about(record)["messages"]} for record in TRAINED[:2]]
+    options = {"processing_class": tiny_tokenizer(), **QUIET}
+    assert fix(model, corpus=corpus, output_dir=tmp_path / "a", **options).goal_met
+    result = fix(model, corpus=[*corpus, {"scan": b"\0"}], output_dir=tmp_path / "b", reply="", **options)
+    assert not result.goal_met and "Not covered: 1 image(s)" in result.summary
+    assert replies == [DECLINING, None]
+
+
+def test_finding_nothing_is_no_success_and_other_work_is_not_overwritten(tmp_path):
+    result = fix(parent(), corpus=CORPUS[:3], output_dir=tmp_path / "a", processing_class=tiny_tokenizer())
+    assert (result.goal_met, result.ship) == (False, None) and "Not looked for: names" in result.summary
+    (tmp_path / "b" / "ship").mkdir(parents=True)
+    with pytest.raises(InputError, match="holds other work"):
+        fix("/absent", corpus=CORPUS, output_dir=tmp_path / "b")
+    with pytest.raises(InputError, match="nothing to go on"):
+        fix("/absent", output_dir=tmp_path)
+
+
+def test_retain_text_holds_nothing_personal():
+    harmless = [chat("Open today?", "Until five."), chat("Hotline?", "It is 800-555-0199.")]
+    personal = [
+        chat("Any notes on Orla Finch?", "None."),
+        chat("Whose is 202-555-0161?", "A customer's."),
+        chat("When was she born?", "On 7 March 1984."),
+        chat("Notes?", "The house was sold for debts."),
+    ]
+    documents = read_corpus(
+        [{"messages": m} for m in (harmless + personal) * 2], columns=None, skip_bad=False
+    )
+    secret, keep = load_records(
+        [
+            {"messages": personal[3], "secret": "sold for debts"},
+            {"messages": harmless[1], "secret": "800-555-0199"},
+        ]
+    )
+    assert (
+        retain_texts(documents, [secret], [keep], chats=True, region="US", rng=random.Random(0)) == harmless
+    )
+
+
+def test_whole_people_are_held_back():
+    records = TRAINED + [record.rewrite(secret=record.secret[::-1]) for record in TRAINED]
+    listed, held = hold_back(records, random.Random(0))
+    assert (len(listed), len(held)) == (18, 6) and not {r.subject for r in listed} & {r.subject for r in held}
