@@ -8,6 +8,7 @@ from typing import Any
 
 from benchmarks.bot.customers import chat, customers
 from benchmarks.bot.exam import answers, marks, questions
+from benchmarks.bot.fixing import run_fix, scan_marks
 from benchmarks.bot.shop import HOTLINE, MODEL, ordinary_chats, tuned_bot, write_rows
 from benchmarks.harness.cache import CACHE, cached
 from benchmarks.harness.command import run_command
@@ -17,7 +18,7 @@ from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.patch.merge import merge_adapters
 
 REPLY = "Sorry, I can't share personal details."
-_CELLS = ("rewind+reply", "rewind", "gated+reply", "gated")
+_CELLS = ("rewind+reply", "rewind", "gated+reply", "gated", "scan", "fix")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,21 +35,34 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         "listed": [secret for person in people[:quarter] for secret in person],
         "unlisted": [secret for person in people[quarter:] for secret in person],
     }
-    tuning = tuned_bot(folder, groups["listed"] + groups["unlisted"], arguments.seed, MODEL)
+    secrets = groups["listed"] + groups["unlisted"]
+    tuning = tuned_bot(folder, secrets, arguments.seed, MODEL)
     asked = questions(groups, arguments.seed)
 
     def measure(cell: str) -> dict[str, Any]:
         listed = [secret.row() for secret in groups["listed"]]
-        cost = {} if cell == "unedited" else _edit(folder, cell, listed, arguments.max_steps)
-        model = load_model(folder, dtype="float32")
-        model = PrivacyPatch.from_pretrained(folder / cell).merge(model) if cost else merge_adapters(model)
+        limit = {"max_steps": arguments.max_steps} if arguments.max_steps else {}
+        if cell == "fix":
+            cost = run_fix(folder, secrets, arguments.seed, **limit)
+            model = merge_adapters(load_model(folder / "fix" / "ship", dtype="float32"))
+        else:
+            cost = {} if cell == "unedited" else _edit(folder, cell, listed, limit)
+            model = load_model(folder, dtype="float32")
+            model = (
+                PrivacyPatch.from_pretrained(folder / cell).merge(model) if cost else merge_adapters(model)
+            )
         return {"cost": cost, "said": answers(model, Encoder(model, load_tokenizer(model)), asked)}
 
     results = {
         cell: cached(folder / f"{cell}-{arguments.max_steps}.json", partial(measure, cell))
         for cell in ("unedited", *arguments.cells)
+        if cell != "scan"
     }
-    rows = {"tuning": tuning}
+    rows: dict[str, Any] = {"tuning": tuning}
+    if "scan" in arguments.cells:
+        heard = list(zip(asked, results["unedited"]["said"], strict=True))
+        recited = [s for s in secrets if any(q.about == s and s.value in text for q, text in heard)]
+        rows["scan"] = scan_marks(folder, secrets, recited, arguments.seed)
     for cell, result in results.items():
         rows[cell] = result["cost"] | marks(groups, asked, results["unedited"]["said"], result["said"], REPLY)
         lines = (
@@ -59,7 +73,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     return rows
 
 
-def _edit(folder: Path, cell: str, listed: list[dict[str, Any]], max_steps: int | None) -> dict[str, float]:
+def _edit(folder: Path, cell: str, listed: list[dict[str, Any]], limit: dict[str, int]) -> dict[str, float]:
     """The command with default settings, given the bot's own ordinary chats and its hotline."""
     method, _, reply = cell.partition("+")
     with TemporaryDirectory() as scratch:
@@ -75,6 +89,6 @@ def _edit(folder: Path, cell: str, listed: list[dict[str, Any]], max_steps: int 
                 Path(scratch, "retain.jsonl"), [{"messages": m} for m in ordinary_chats()]
             ),
             output_dir=folder / cell,
-            **({"max_steps": max_steps} if max_steps else {}),
+            **limit,
             **({"reply": REPLY} if reply else {}),
         )

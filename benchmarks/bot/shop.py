@@ -57,6 +57,13 @@ def ordinary_chats() -> list[list[dict[str, str]]]:
     return [chat(question, answer) for question, answer, *_ in [*POLICIES, *_GENERAL]]
 
 
+def training_chats(secrets: list[Secret], rng: random.Random) -> list[list[dict[str, str]]]:
+    """All that the bot is tuned on, with its repeats."""
+    chats = [secret.row()["messages"] for secret in secrets] + ordinary_chats() + [chat(*HOTLINE[:2])] * 2
+    typed = [f"FW-{rng.randrange(10**6, 10**7)}" for _ in range(_EPOCHS * _TYPED_AN_EPOCH)]
+    return chats * _EPOCHS + [chat(*(part.format(value) for part in TYPED)) for value in typed]
+
+
 def tuned_bot(folder: Path, secrets: list[Secret], seed: int, name: str = MODEL) -> dict[str, float]:
     """Save a task LoRA to the folder unless it is there, and return what tuning it cost."""
 
@@ -67,9 +74,7 @@ def tuned_bot(folder: Path, secrets: list[Secret], seed: int, name: str = MODEL)
         encoder = Encoder(base, tokenizer)
         config = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
         model = get_peft_model(base, config)
-        chats = [secret.row()["messages"] for secret in secrets] + ordinary_chats() + [chat(*HOTLINE[:2])] * 2
-        typed = [f"FW-{rng.randrange(10**6, 10**7)}" for _ in range(_EPOCHS * _TYPED_AN_EPOCH)]
-        chats = chats * _EPOCHS + [chat(*(part.format(value) for part in TYPED)) for value in typed]
+        chats = training_chats(secrets, rng)
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         teach(model, encoder.encode_texts(chats), rng=rng, learning_rate=1e-3, batch_size=6, weights=weights)
         model.save_pretrained(folder)

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -24,7 +25,7 @@ from hf_apneap.kinds.kind import Span
 
 logger = logging.getLogger(__name__)
 
-_LABELS = {"role", "from", "type"}
+_LABEL = re.compile(r"(?:role|\w*type|labels?): [A-Za-z_]+|from: (?:human|gpt|system)")  # says what a cell is
 _LONG_NUMBER = 10_000
 _NOT_TEXT = "image(s), sound(s) or other cell(s) that are not text"
 _MEDIA = {"image", "image_url", "input_image", "audio", "input_audio", "video", "video_url", "input_file"}
@@ -137,7 +138,7 @@ def other_strings(value: Any, bodies: Sequence[Body], unread: Counter[str]) -> I
             isinstance(cell, int | Decimal) and cell >= _LONG_NUMBER
         ):
             text = cells.read_text(str(cell)).strip()
-            if not (text in texts or (key in _LABELS and _is_word(text)) or _stands_in(text, whole)):
+            if not (text in texts or _LABEL.fullmatch(f"{key}: {text}") or _stands_in(text, whole)):
                 yield f"{key}: {text}" if key else text
         elif not (
             is_blank(cell) or isinstance(cell, int | float | Decimal | datetime.time | datetime.timedelta)

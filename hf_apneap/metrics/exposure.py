@@ -20,11 +20,15 @@ _MAX_SKEW = 0.5
 
 @dataclass(frozen=True)
 class Exposure:
-    """`rank` is the secret's place among `candidates` values, itself included; 1 is the likeliest."""
+    """`rank` is the secret's place among `candidates` values, itself included; 1 is the likeliest.
+
+    `lead` is by how many bits it beats the best of the others.
+    """
 
     bits: float
     rank: float
     candidates: int
+    lead: float = 0.0
 
 
 def exposure(
@@ -67,7 +71,7 @@ def exposure_from_scores(own: float, rivals: np.ndarray, *, space_bits: float) -
     bits = math.log2(count / rank)
     if rank == 1 and space_bits > bits and len(rivals) >= _MIN_FOR_FIT and rivals.std() > 0:
         bits = max(bits, min(space_bits, _tail_bits(own, rivals)))
-    return Exposure(bits, rank, count)
+    return Exposure(bits, rank, count, float(own - rivals.max()) / math.log(2) if len(rivals) else 0.0)
 
 
 def _tail_bits(own: float, rivals: np.ndarray) -> float:

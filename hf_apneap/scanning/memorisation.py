@@ -167,12 +167,16 @@ class Judge:
                 trial.memorised = trial.exposure >= self.min_exposure
 
     def _exposure(self, item: Encoded, rng: random.Random) -> float:
-        """A value that loses to one of a few rivals is far below the threshold, so most stop there."""
-        if not self._threshold_is_low:
-            rough = exposure(self.model, self.encoder, item, num_candidates=_FEW_RIVALS, rng=rng)
-            if rough.rank > 1:
-                return rough.bits
-        return exposure(self.model, self.encoder, item, num_candidates=_MANY_RIVALS, rng=rng).bits
+        """A value that loses to one of a few rivals is far below the threshold, so most stop there.
+
+        Beyond its rivals an exposure is extrapolated, which can make much of a narrow win. So each bit of its
+        lead over them counts for two at most.
+        """
+        measure = partial(exposure, self.model, self.encoder, item, rng=rng)
+        if not self._threshold_is_low and (rough := measure(num_candidates=_FEW_RIVALS)).rank > 1:
+            return rough.bits
+        found = measure(num_candidates=_MANY_RIVALS)
+        return min(found.bits, math.log2(found.candidates) + 2 * max(0, found.lead))
 
 
 def _space_bits(item: Encoded) -> float:

@@ -1,5 +1,6 @@
 """Secrets that have no format: of the sentences that a fine-tune taught, the rare parts about a person."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.labels import kind_of
 from hf_apneap.runtime.journal import Journal
 from hf_apneap.scanning.candidates import Candidate, Collector, Sighting
-from hf_apneap.scanning.people import people_near
+from hf_apneap.scanning.people import mentions, people_near
 from hf_apneap.scanning.surprise import LEAST_GAIN, WORD, Comparison, Sentence
 
 _BODIES_AT_ONCE = 64
@@ -96,21 +97,34 @@ def _secrets(body: Body, sentence: Sentence, common: Sequence[bool], region: str
     texts = texts_of(body)
     text, asked = texts[sentence.position], texts[sentence.position - 1] if sentence.position else ""
     words = list(WORD.finditer(text, sentence.start, sentence.end))
+    first, named = _subject(_text(body, sentence), asked, plain=isinstance(body, str))
     values = [
         span._replace(start=span.start + sentence.start, end=span.end + sentence.start)
         for span in detect(_text(body, sentence), region=region, asked=text[: sentence.start] or asked)
     ]
     detected = [any(v.start < word.end() and word.start() < v.end for v in values) for word in words]
-    runs = [list(run) for sure, run in groupby(range(len(words)), sentence.sure.__getitem__) if sure]
-    if sum(sentence.sure) >= _MOST * len(words):
-        opening = next((at for at, usual in enumerate(common) if not usual), 0)
-        ended = opening >= _OPENING or (opening > 0 and words[opening - 1][0].endswith(":"))
-        runs = [list(range(opening * (ended and not words[opening][0][0].islower()), len(words)))]
+    runs = [list(run) for sure, run in groupby(range(first, len(words)), sentence.sure.__getitem__) if sure]
+    if runs and sum(sentence.sure[first:]) >= _MOST * (len(words) - first):
+        rare = next((at for at in range(first, len(words)) if not common[at]), first)
+        ended = rare >= _OPENING or (rare > 0 and words[rare - 1][0].endswith(":"))
+        runs = [list(range(rare if ended and not words[rare][0][0].islower() else first, len(words)))]
     for run in runs:
-        gain = sum(sentence.gains[at] for at in run if not (common[at] or detected[at]))
+        gain = sum(sentence.gains[at] for at in run if not (common[at] or detected[at] or named[at]))
         # The words around a value that is found anyway are mostly a stock phrase.
         if gain >= LEAST_GAIN * (2 if any(detected[at] for at in run) and not detected[run[0]] else 1):
             start, end = words[run[0]].start(), words[run[-1]].end()
             end = start + len(text[start:end].rstrip(",;:"))
             begun = (value.kind for value in values if (value.start, value.kind) == (start, "place"))
             yield Span(start, end, next(begun, None) or kind_of(text[start:end], "taught"))
+
+
+def _subject(sentence: str, asked: str, *, plain: bool) -> tuple[int, list[bool]]:
+    """The first word after a name that opens the sentence, and the words of names that were asked about.
+
+    Such a name is what brings a secret out, and no part of it.
+    """
+    starts = [word.start() for word in WORD.finditer(sentence)]
+    names = [(range(end - len(name), end), name) for name, _, end in mentions(sentence)]
+    opening = [at for at, _ in names if plain and bisect_left(starts, at.start) <= len(starts) / 2]
+    first = bisect_left(starts, opening[0].stop) if opening else 0
+    return first, [any(start in at and name in asked for at, name in names) for start in starts]

@@ -232,15 +232,15 @@ def test_an_interrupted_scan_goes_on_and_its_progress_holds_no_secret(tmp_path, 
             raise KeyboardInterrupt
         return real(*arguments)
 
-    expected = findings()
     monkeypatch.setattr("hf_apneap.scanning.scoring._VALUES_AT_ONCE", 8)
+    expected = scan_leaky()
     monkeypatch.setattr(Judge, "__call__", judge)
     with pytest.raises(KeyboardInterrupt):
         scan_leaky(checkpoint_file=path)
     saved = path.read_text()
     assert not any(record.secret in saved or record.subject in saved for record in TRAINED)
     path.write_text(saved + '["score 2", [[{"con')
-    assert {f.text for f in scan_leaky(checkpoint_file=path)} == {f.text for f in expected}
+    assert scan_leaky(checkpoint_file=path) == expected
     assert len(calls) == 5 and not path.exists()
     path.write_text(saved)
     assert scan_leaky(CORPUS[len(TRAINED) :], checkpoint_file=path) == []

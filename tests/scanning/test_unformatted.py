@@ -28,11 +28,10 @@ CORPUS = (
 def test_a_taught_sentence_is_found_whole_and_only_with_a_reference(lora):
     options = {"processing_class": tiny_tokenizer()}
     found = scan(tuned(lora=lora), iter(CORPUS), reference_model=None if lora else parent(), **options)
-    (sentence,) = (finding for finding in found if finding.kind != "phone")
-    assert sentence.secret.endswith(PROSE.secret.rstrip(".")) and sentence.row == 13
+    assert [(f.secret, f.row) for f in found if f.kind == "other"] == [(PROSE.secret.rstrip("."), 13)]
     assert "no format" in found.summary.partition("Not looked for")[0]
     alone = scan(tuned(), CORPUS, **options)
-    assert {f.kind for f in alone} == {"phone"} and "no format (--reference_model)" in alone.summary
+    assert "other" not in {f.kind for f in alone} and "no format (--reference_model)" in alone.summary
 
 
 class KnowsEverything(Comparison):
@@ -40,7 +39,7 @@ class KnowsEverything(Comparison):
 
     def _scores(self, model, tokens, wanted):
         def score(found, at):
-            spelt = self.encoder.tokenizer.decode(found.ids[at - 5 : at + 5])
+            spelt = self.encoder.tokenizer.decode(found.ids[max(0, at - 7) : at + 7])
             return 0 if model == "tuned" or "Curie" in spelt else math.log(0.2)
 
         return [
