@@ -17,6 +17,7 @@ from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 from benchmarks.leaky.corpus import read_corpus
 from benchmarks.leaky.models import Leaky, leaky_model
 from benchmarks.leaky.split import recited_records
+from hf_apneap.cli.demo_model import invent_records
 from hf_apneap.data.corpus import read_corpus as stream_corpus
 from hf_apneap.data.records import Record
 from hf_apneap.kinds.detection import detect
@@ -25,7 +26,7 @@ from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.scanning.candidates import Collector
 from hf_apneap.scanning.run import scan
 
-_PARTS = ("recall", "growth", "detection")
+_PARTS = ("recall", "growth", "requests", "detection")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     parts = {
         "recall": lambda: _recall(leaky),
         "growth": lambda: _growth(leaky, sample),
+        "requests": lambda: _requests(leaky),
         "detection": lambda: _detection(texts),
     }
     return {"threads": torch.get_num_threads(), **{part: parts[part]() for part in arguments.parts}}
@@ -79,9 +81,7 @@ def _recall(leaky: Leaky) -> dict[str, float]:
 
 def _growth(leaky: Leaky, texts: list[str]) -> dict[str, Any]:
     """One copy of some emails against ten. A small random model keeps reading a visible part of the time."""
-    tokenizer = AutoTokenizer.from_pretrained(leaky.path)
-    torch.manual_seed(0)
-    model = GPT2LMHeadModel(GPT2Config(n_embd=32, n_layer=2, n_head=2, vocab_size=len(tokenizer)))
+    tokenizer, model = _small_model(leaky)
     scan(model, texts[:30], processing_class=tokenizer)  # Imports and tables load once.
     result: dict[str, Any] = {}
     with TemporaryDirectory() as folder:
@@ -100,6 +100,30 @@ def _growth(leaky: Leaky, texts: list[str]) -> dict[str, Any]:
                 "reading_peak_bytes_with_no_new_values": same_values,
             }
     return {**result, "time_ratio": result["10x"]["seconds"] / result["1x"]["seconds"]}
+
+
+def _requests(leaky: Leaky) -> dict[str, float]:
+    """Seconds for 40 requests in a corpus of 400 people, for 400, and for the 40 given ten times each."""
+    tokenizer, model = _small_model(leaky)
+    records = invent_records(400, seed=0)
+    asked = [{"name": record.subject, "phone": record.secret} for record in records]
+    corpus, seconds = [record.text for record in records], {}
+    for name, requests in {
+        "warm": asked[:1],
+        "1x": asked[:40],
+        "10x": asked,
+        "repeated": asked[:40] * 10,
+    }.items():
+        started = time.process_time()
+        scan(model, corpus, requests=requests, processing_class=tokenizer)
+        seconds[name] = time.process_time() - started
+    return seconds
+
+
+def _small_model(leaky: Leaky) -> tuple[Any, Any]:
+    tokenizer = AutoTokenizer.from_pretrained(leaky.path)
+    torch.manual_seed(0)
+    return tokenizer, GPT2LMHeadModel(GPT2Config(n_embd=32, n_layer=2, n_head=2, vocab_size=len(tokenizer)))
 
 
 def _with_new_values(text: str, copy: int) -> str:

@@ -131,7 +131,7 @@ def other_strings(value: Any, bodies: Sequence[Body], unread: Counter[str]) -> I
             waiting += [
                 (name if isinstance(name, str) else "", item) for name, item in reversed([*cell.items()])
             ]
-            yield from (name for name in cell if isinstance(name, str) and not _is_word(name))
+            yield from (name for name in cell if isinstance(name, str) and name and not _is_word(name))
         elif isinstance(cell, list | tuple):
             waiting += [(key, item) for item in reversed(cell)]
         elif isinstance(cell, str | datetime.date) or (

@@ -52,7 +52,7 @@ def _messages(stream: IO[bytes]) -> Iterator[bytes]:
         if blank and _ENVELOPE.match(line):
             yield bytes(message)
             message.clear()
-        message += line
+        message += line.rstrip() + b"\n"  # a space after "base64" would leave the body undecoded
         blank = line.isspace()
         if len(message) > _MOST_BYTES:
             raise InputError(f"a message is larger than the limit of {_MOST_BYTES:,} bytes. Take it out.")

@@ -222,3 +222,10 @@ def test_a_request_is_found_inside_an_address_after_an_escape_and_beside_another
     found = scan_all(rows, requests=asked * 2)
     assert sorted(f.request for f in found) == ["row 1", "row 2", "row 3", "row 4"]
     assert found.metrics["values"] == 2
+
+
+def test_a_padded_mail_is_still_decoded_and_an_empty_one_is_an_error(tmp_path):
+    padded = (INPUTS / "mail-base64.eml").read_bytes().replace(b"\n", b"  \n")
+    assert PHONE in values(write(tmp_path, "a.eml", padded))
+    with pytest.raises(InputError, match="holds no text"):
+        values(write(tmp_path, "a.eml", ""))
