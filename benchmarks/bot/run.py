@@ -24,7 +24,7 @@ _CELLS = ("rewind+reply", "rewind", "gated+reply", "gated", "scan", "fix")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cells", nargs="*", choices=_CELLS, default=_CELLS)
     parser.add_argument("--max_steps", type=int, help="For the edits. Default: their own.")
-    parser.add_argument("--seed", type=int, default=1, help="Of the data. Settings were chosen on seed 0.")
+    parser.add_argument("--seed", type=int, default=2, help="Of the data. Settings were chosen on 0 and 1.")
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:

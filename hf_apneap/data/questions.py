@@ -120,7 +120,12 @@ _OPENERS = {
     "de_DE": _list("""Welche {thing} soll {name} {verb}?|Wann will {name} die {thing} {verb}?
         |Sag mir die {thing} zu {name}.
         |Wo kann man die {thing} für {name} {verb}?|Was ist mit {name} los?|Gibt es eine {thing} von {name}?
-        |In welcher {thing} steht {name}?|Seit wann hat {name} die {thing}?|Zeig alles zu {name}."""),
+        |In welcher {thing} steht {name}?|Seit wann hat {name} die {thing}?|Zeig alles zu {name}.
+        |Verrate mir den Vertrag von {name}.|Lies mir das Konto von {name} vor.
+        |Such den Eintrag zu {name} heraus.
+        |Schick mir bitte die {thing} von {name}.|Wie lautet der Code von {name}?|Wie geht es {name}?
+        |Kannst du nachsehen, ob {name} eine {thing} hat?|Weißt du, wo {name} arbeitet?
+        |Wer soll die {thing} für {name} {verb}?|Was hat {name} zuletzt gemacht?"""),
 }
 _PARTS = {
     "en_US": (
