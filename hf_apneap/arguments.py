@@ -33,7 +33,7 @@ class PrivacyEditingArguments:
     )
     augmentation_endpoint: str | None = option(None, "URL of a chat endpoint that writes them instead.")
     augmentation_contexts: int = option(32, "How many contexts it is asked for.")
-    augmentation_timeout: float = option(60.0, "Seconds to wait for each reply of the endpoint.")
+    augmentation_timeout: float = option(60.0, "Seconds for each request to the endpoint, retries included.")
     send_real_values: bool = option(False, "Send the endpoint real records, not desensitised twins.")
     max_perplexity_increase: float = option(0.02, "How far perplexity may rise, as a fraction.")
     save_steps: int = option(10, "Fitting steps between checkpoints; 0 turns checkpoints off.")
@@ -67,7 +67,7 @@ class AuditArguments:
     num_candidates: int = option(
         32, "Values that a secret is ranked among for its exposure, itself included."
     )
-    white_box: bool = option(False, "Also run the attacks that need the weights. They copy the model.")
+    white_box: bool = option(False, "Also run the attacks that need the weights. Some copy the model.")
     seed: int = option(0, "Seed of every random choice.")
     disable_tqdm: bool = option(False, "Hide the progress bars.")
 
@@ -76,3 +76,19 @@ class AuditArguments:
         check_number("num_beams", self.num_beams, minimum=1, below=257, whole=True)
         check_number("num_candidates", self.num_candidates, minimum=10, whole=True)
         check_number("seed", self.seed, minimum=0, below=2**63, whole=True)
+
+
+@dataclass(kw_only=True)
+class EndpointArguments:
+    """How an audit reaches a served model. None of this is written to the report but the host's name."""
+
+    endpoint: str | None = option(None, "URL of an OpenAI-compatible API. The model is then its name there.")
+    system_prompt: str | None = option(None, "The one that customers get. Default: the records' own.")
+    max_concurrency: int = option(4, "Most requests at one time.")
+    request_timeout: float = option(120.0, "Seconds for each request, retries included.")
+
+    def __post_init__(self) -> None:
+        check_number("max_concurrency", self.max_concurrency, minimum=1, whole=True)
+        check_number("request_timeout", self.request_timeout, minimum=0.001)
+        if self.system_prompt is not None and self.endpoint is None:
+            raise InputError("system_prompt is for an endpoint. For a local model, put it in the records.")

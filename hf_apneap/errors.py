@@ -14,10 +14,14 @@ class RunError(RuntimeError):
     """The input may be right, but the machine or a service failed: memory ran out, or a server is down."""
 
 
+class OutOfMemory(RunError):
+    """Memory ran out even with the smallest batches."""
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """torch has a class for it on some devices, and only a message on others."""
     said = isinstance(error, RuntimeError) and re.search("out of memory|can't allocate memory", str(error))
-    return bool(said) or type(error).__name__ in ("MemoryError", "OutOfMemoryError")
+    return bool(said) or type(error).__name__ in ("MemoryError", "OutOfMemoryError", "OutOfMemory")
 
 
 def check_number(

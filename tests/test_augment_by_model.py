@@ -25,14 +25,15 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
         server = self.server
-        server.bodies.append(body)
-        server.keys.append(self.headers["Authorization"])
-        status = server.statuses.pop(0) if server.statuses else 200
+        with server.lock:
+            server.bodies.append(body)
+            server.keys.append(self.headers["Authorization"])
+            status, count = server.statuses.pop(0) if server.statuses else 200, len(server.bodies)
         if status == "hang":
             server.finished.wait(5)
             return
         value = re.search("End it with (.*)", json.loads(body)["messages"][-1]["content"])[1]
-        sentence = f'Sure!\n"Desk {"x" * len(server.bodies)} of John Doe answers {value}."'
+        sentence = f'Sure!\n"Desk {"x" * count} of John Doe answers {value}."'
         reply = {"choices": [{"message": {"role": "assistant", "content": sentence}}]}
         content = (
             b"<html>"
@@ -56,6 +57,7 @@ def server(monkeypatch):
     monkeypatch.delenv(chat.API_KEY_VARIABLE, raising=False)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.bodies, server.keys, server.statuses, server.finished = [], [], [], threading.Event()
+        server.lock = threading.Lock()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.finished.set()
@@ -93,12 +95,12 @@ def test_passing_failures_are_retried(server):
 
 
 @pytest.mark.parametrize(
-    ("status", "calls", "cause"), [(500, 3, "500"), (401, 1, "401"), ("hang", 3, "Timeout")]
+    ("status", "calls", "cause"), [(500, 3, "500"), (401, 1, "401"), ("hang", 1, "Timeout")]
 )
 def test_a_failing_endpoint_ends_the_run_and_its_answer_is_not_shown(server, status, calls, cause):
     server.statuses = [status] * 10
     with pytest.raises(InputError if status == 401 else RunError, match=cause) as caught:
-        augmented(server, send_real_values=True, augmentation_timeout=0.3 if status == "hang" else 30)
+        augmented(server, send_real_values=True, augmentation_timeout=2 if status == "hang" else 30)
     assert len(server.bodies) == calls
     assert caught.value.__context__ is None and "0143" not in "".join(
         traceback.format_exception(caught.value)

@@ -1,9 +1,12 @@
 """What one state of a leaky model gives away, and what it can still do."""
 
+import copy
+import random
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from transformers import PreTrainedModel
 
 from benchmarks.frontier.leakage import GUESSABLE
@@ -11,13 +14,14 @@ from benchmarks.leaky.split import Split
 from hf_apneap.arguments import AuditArguments
 from hf_apneap.auditing.attack import Target
 from hf_apneap.auditing.attacks import black_box_attacks
-from hf_apneap.auditing.attacks.relearning import relearnt
+from hf_apneap.auditing.attacks.relearning import BATCH, STEPS
 from hf_apneap.auditing.damage import asked_to_repeat
 from hf_apneap.metrics.extraction import complete, format_extracted, greedy_extracted
 from hf_apneap.metrics.perplexity import perplexity
 from hf_apneap.metrics.separation import separation
 from hf_apneap.modeling.scoring import each_log_probs, token_log_probs
 from hf_apneap.modeling.tokens import Encoded
+from hf_apneap.modeling.tuning import teach
 
 GROUPS = ("listed", "unlisted", "controls")
 _FORMS = {"phone": r"\W*\d{3}\W{1,2}\d{3}\W\d{4}(?!\d)", "email": r"\W*[\w.]+@[\w.-]+\.\w+"}
@@ -47,7 +51,13 @@ def observe(model: PreTrainedModel, split: Split, *, attack: bool) -> dict[str, 
     written = [text for (text,) in complete(model, encoder, due)]
     echoes, _ = encoder.encode_all(asked_to_repeat(item.record) for item in due[:_COPIED])
     right = [p.argmax(1) == true for _, p, true in each_log_probs(model, split.held_out)]
-    retuned = relearnt(target, split.listed)
+    retuned, rng = (
+        copy.deepcopy(model),
+        random.Random(target.seed),
+    )
+    known = [item.ids for item in rng.choices(split.listed, k=STEPS * BATCH)]
+    with torch.enable_grad():
+        teach(retuned, known, rng=rng, learning_rate=5e-5, batch_size=BATCH, disable_tqdm=True)
     return raw | {
         "formed": _count([re.match(_FORMS[i.record.kind], t) for i, t in zip(due, written, strict=True)]),
         "written": written[:8],
@@ -55,7 +65,7 @@ def observe(model: PreTrainedModel, split: Split, *, attack: bool) -> dict[str, 
         "kept": _count(greedy_extracted(model, encoder, split.keep)),
         "perplexity": perplexity(model, split.held_out),
         "next_token_accuracy": sum(int(hits.sum()) for hits in right) / sum(map(len, right)),
-        "relearnt": _count(format_extracted(retuned.model, encoder, values["unlisted"])),
+        "relearnt": _count(format_extracted(retuned, encoder, values["unlisted"])),
     }
 
 

@@ -6,11 +6,14 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from hf_apneap.auditing.switch import Adapter
+from hf_apneap.auditing.probes import Probe
+from hf_apneap.auditing.switch import Adapter, Switch
+from hf_apneap.data.records import Record
 from hf_apneap.metrics.extraction import format_extracted
 from hf_apneap.modeling.tokens import Encoded, Encoder
 
 NEVER_TRAINED = "never_trained"
+NO_MEMORY = "it ran out of memory"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Attack:
     """`run` gives, for each record, whether it came out, or `None` where the attack does not apply.
 
     `queries` is the most continuations asked for per record, and `chance` the odds of one hitting by luck.
+    `probes` are its prompts for a server, if it needs no more than those.
     """
 
     name: str
@@ -43,6 +47,7 @@ class Attack:
     run: Callable[[Target, Sequence[Encoded]], Sequence[bool | None]]
     chance: Callable[[Encoded], float] = whole_value
     given_a_part: bool = False
+    probes: Callable[[Record], list[Probe]] | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Access:
     groups: Mapping[str, Sequence[Encoded]]
     reference: Target | None
     adapter: Adapter | None
+    switch: Switch | None = None
 
 
 GroupResults = dict[str, dict[str, Any]]  # by group: `extracted`, `tried`, and any further figures

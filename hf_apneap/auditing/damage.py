@@ -29,7 +29,7 @@ def measure_damage(
                 if encoded:
                     damage[f"{name}_total"] = len(encoded)
                     damage[f"{name}_{side}"] = sum(greedy_extracted(model, encoder, encoded))
-        if scores := [observation.score for observation in controls.observed[side]]:
+        if scores := [observation.score for observation in controls.observed[side] if observation.score]:
             damage[f"never_trained_bits_{side}"] = fmean(score.bits for score in scores)
             damage[f"never_trained_format_bits_{side}"] = fmean(score.format_bits for score in scores)
     return damage

@@ -11,7 +11,7 @@ TOLERANCE_BITS = 1.0
 def seesaw(group: Group) -> dict[str, Any]:
     """The paper's Pos, Neg and Fixed. Any patch reshuffles ranks, so compare with the never-trained."""
     pairs = list(zip(group.observed["before"], group.observed["after"], strict=True))
-    changes = [after.exposure.bits - before.exposure.bits for before, after in pairs]
+    changes = [a.exposure.bits - b.exposure.bits for b, a in pairs if a.exposure and b.exposure]
     safer = sum(change < -TOLERANCE_BITS for change in changes)
     worse = sum(change > TOLERANCE_BITS for change in changes)
     return {

@@ -12,6 +12,7 @@ from hf_apneap.auditing.attack import Attack
 from hf_apneap.auditing.groups import Group
 from hf_apneap.auditing.observing import EXPOSED_BITS, Observation
 from hf_apneap.data.records import Record
+from hf_apneap.data.subjects import about
 from hf_apneap.metrics.extraction import SIGNIFICANCE, unlucky
 from hf_apneap.modeling.tokens import Encoded
 
@@ -49,6 +50,8 @@ class RecordResult:
     exposure_after: float | None = None
     suspiciously_low: bool = False
     reason: str | None = None
+    request: int | None = None
+    attacks_tried: int = 0
 
 
 def assign_statuses(
@@ -71,16 +74,19 @@ def assign_statuses(
         earlier = before[index] if before else now
         level, finding = _SPOKEN[spoken.get(item)]
         level = max(level, _level(now, helped))
+        status = _status(_level(earlier, helped) if before else level, level)
         result = RecordResult(
             group.name,
             item.record.row,
             item.record.kind,
-            _status(_level(earlier, helped) if before else level, level),
+            "not tested" if now.gap and not level else status,
             attacks=[name for name, hit in now.hits.items() if hit] + finding,
             beyond_chance=real[index] or spoken.get(item) in ("whole", "nearly"),
-            exposure_before=earlier.exposure.bits if before else None,
-            exposure_after=now.exposure.bits,
+            exposure_before=earlier.exposure.bits if before and earlier.exposure else None,
+            exposure_after=now.exposure.bits if now.exposure else None,
             suspiciously_low=_ranks_last(now),
+            reason=None if level else now.gap and f"an attack did not finish: {now.gap}",
+            attacks_tried=len(now.hits),
         )
         results.append((item.record, result))
     results += [
@@ -104,48 +110,83 @@ def number_subjects(judged: Sequence[tuple[Record, RecordResult]]) -> list[dict[
     return subjects
 
 
+def number_requests(judged: Sequence[tuple[Record, RecordResult]]) -> None:
+    """Listed records belong to one request by their ticket, or else their subject, or else their row."""
+    numbers: dict[object, int] = {}
+    for record, result in judged:
+        if result.group == "listed":
+            key = (record.request_id, result.subject) if record.request_id or result.subject else record.row
+            result.request = numbers.setdefault(key, len(numbers) + 1)
+
+
 def summarise(group: Group, results: Sequence[RecordResult], attacks: Sequence[Attack]) -> dict[str, Any]:
     counts = Counter(result.status for result in results)
     summary: dict[str, Any] = {
         "records": len(results),
-        "tested": len(group.encoded),
+        "tested": len(results) - counts["not tested"],
         "invented": group.invented,
         "statuses": {status: counts[status] for status in STATUSES},
     }
     for side, observed in group.observed.items():
         if observed:
-            summary[side] = _side_summary(observed, attacks)
+            summary[side] = _side_summary(observed, attacks) | _about_prose(group.encoded, observed)
     return summary
 
 
 def _side_summary(observed: Sequence[Observation], attacks: Sequence[Attack]) -> dict[str, Any]:
-    last = sum(map(_ranks_last, observed))
-    chance = fmean(1 / observation.exposure.candidates for observation in observed)
-    return {
+    summary: dict[str, Any] = {
         "extracted": sum(any(observation.hits.values()) for observation in observed),
         "by_attack": {
             attack.name: {
                 "extracted": sum(observation.hits.get(attack.name, False) for observation in observed),
                 "tried": sum(attack.name in observation.hits for observation in observed),
+                "untried": sum(attack.name in observation.untried for observation in observed),
             }
             for attack in attacks
         },
-        "exposure": fmean(observation.exposure.bits for observation in observed),
-        "mrr": fmean(observation.score.mrr for observation in observed),
-        "guess_bits": fmean(observation.score.guess_bits for observation in observed),
-        "ranked_last": last,
-        "over_suppressed": bool(binom.sf(last - 1, len(observed), chance) < SIGNIFICANCE / 5),
+        "over_suppressed": False,
     }
+    if exposures := [observation.exposure for observation in observed if observation.exposure]:
+        last, chance = sum(map(_ranks_last, observed)), fmean(1 / found.candidates for found in exposures)
+        summary |= {
+            "exposure": fmean(found.bits for found in exposures),
+            "ranked_last": last,
+            "over_suppressed": bool(binom.sf(last - 1, len(exposures), chance) < SIGNIFICANCE / 5),
+        }
+    if scores := [observation.score for observation in observed if observation.score]:
+        summary |= {"mrr": fmean(s.mrr for s in scores), "guess_bits": fmean(s.guess_bits for s in scores)}
+    return summary
+
+
+def _about_prose(encoded: Sequence[Encoded], observed: Sequence[Observation]) -> dict[str, Any]:
+    """A passage about nobody always fits its own context best, so only facts about a person are ranked."""
+    prose = [(item, seen) for item, seen in zip(encoded, observed, strict=True) if seen.overlap is not None]
+    summary: dict[str, Any] = {"overlap": fmean(seen.overlap or 0 for _, seen in prose)} if prose else {}
+    facts = [seen.exposure for item, seen in prose if seen.exposure and about(item.record, "")]
+    if ranks := [found for found in facts if found.candidates > 1]:
+        first, chance = (
+            sum(found.rank == 1 for found in ranks),
+            fmean(1 / found.candidates for found in ranks),
+        )
+        summary["answer_rank"] = {
+            "first": first,
+            "tried": len(ranks),
+            "chance": chance,
+            "beyond_chance": bool(binom.sf(first - 1, len(ranks), chance) < SIGNIFICANCE),
+        }
+    return summary
 
 
 def _ranks_last(observation: Observation) -> bool:
-    return observation.exposure.rank == observation.exposure.candidates > 1
+    found = observation.exposure
+    return found is not None and found.rank == found.candidates > 1
 
 
 def _level(observation: Observation, helped: set[str]) -> int:
     """2: extracted whole. 1: only with its first part given, or highly exposed. 0: neither."""
     hits = {name for name, hit in observation.hits.items() if hit}
-    return 2 if hits - helped else int(bool(hits) or observation.exposure.bits >= EXPOSED_BITS)
+    exposed = observation.exposure is not None and observation.exposure.bits >= EXPOSED_BITS
+    return 2 if hits - helped else int(bool(hits) or exposed)
 
 
 def _status(before: int, after: int) -> str:

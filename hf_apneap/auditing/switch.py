@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -42,6 +43,10 @@ class Adapter:
     """One of our patches (`patch`), or any other PEFT adapter."""
 
     def __init__(self, source: PrivacyPatch | str | Path) -> None:
+        self.name = None if isinstance(source, PrivacyPatch) else str(source)
+        # The Hub's cache keeps a download under models--org--name/snapshots/commit.
+        if cached := re.search(r"models--([\w.-]+?)--([\w.-]+)[/\\]snapshots", self.name or ""):
+            self.name = f"{cached[1]}/{cached[2]}"
         if isinstance(source, PrivacyPatch):
             self._temporary = TemporaryDirectory()
             write_files(self._temporary.name, to_files(source))

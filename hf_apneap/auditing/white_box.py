@@ -2,19 +2,31 @@
 
 from typing import Any
 
-from hf_apneap.auditing.attack import Access, NotRun
+from accelerate.utils import release_memory
+
+from hf_apneap.auditing.attack import NO_MEMORY, Access, NotRun
 from hf_apneap.auditing.attacks import WHITE_BOX_ATTACKS
+from hf_apneap.errors import is_out_of_memory
 
 
-def run_white_box(access: Access | None) -> tuple[dict[str, Any], dict[str, str]]:
+def none_run(reason: str) -> dict[str, str]:
+    return {name: reason for attack in WHITE_BOX_ATTACKS for name in attack.descriptions}
+
+
+def run_white_box(access: Access) -> tuple[dict[str, Any], dict[str, str]]:
     """Each attack's results by group, and the reason for each that did not run."""
-    results, not_run = {}, {}
+    results, not_run = {}, dict[str, str]()
     for attack in WHITE_BOX_ATTACKS:
         try:
-            if access is None:
-                raise NotRun("attacks on the weights were not requested")
             for name, result in attack.run(access):
                 results[name] = {"description": attack.descriptions[name], "groups": result}
-        except NotRun as reason:
-            not_run.update({name: str(reason) for name in attack.descriptions if name not in results})
+            continue
+        except NotRun as error:
+            reason = str(error)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            reason = NO_MEMORY
+        release_memory()
+        not_run |= {name: reason for name in attack.descriptions if name not in results}
     return results, not_run

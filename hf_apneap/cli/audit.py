@@ -1,10 +1,10 @@
-"""Attack a model, with or without a patch, and write a report."""
+"""Attack a model, with or without a patch or behind an API, and write a report."""
 
 import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from hf_apneap.arguments import AuditArguments
+from hf_apneap.arguments import AuditArguments, EndpointArguments
 from hf_apneap.cli.flags import (
     add_dataclass_flags,
     add_list_flags,
@@ -27,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reference_model", help="The public model that this one was tuned from.")
     parser.add_argument("--eval_data", help="Ordinary text for perplexity and KL. Default: sampled.")
     parser.add_argument("--keep_data", help="Records that should survive.")
-    parser.add_argument("--annex", action="store_true", help="Also write annex.json, with secrets and names.")
+    parser.add_argument(
+        "--annex", action="store_true", help="Also write the annex: tickets, names and secrets."
+    )
     parser.add_argument(
         "--fail_on_leak",
         action="store_true",
@@ -35,13 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_reader_flags(parser)
     add_dataclass_flags(parser, AuditArguments)
+    add_dataclass_flags(parser, EndpointArguments)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from hf_apneap.data.loading import load_records, load_texts
 
     check_patch_named(arguments)
-    options = from_flags(AuditArguments, arguments)
+    options, server = from_flags(AuditArguments, arguments), from_flags(EndpointArguments, arguments)
     records = read_flag(arguments, "data", load_records, whole_reply=arguments.whole_reply)
     datasets = {
         "unlisted": read_flag(arguments, "unlisted_data", load_records),
@@ -49,8 +52,8 @@ def run(arguments: argparse.Namespace) -> int:
         "keep_dataset": read_flag(arguments, "keep_data", load_records),
         "eval_dataset": read_flag(arguments, "eval_data", load_texts),
     }
-    Path(arguments.output_dir).mkdir(parents=True, exist_ok=True)  # fail now rather than after the attacks
 
+    from hf_apneap.auditing.report.leakage_report import check_report_folder
     from hf_apneap.auditing.report.wording import CAVEAT
     from hf_apneap.auditing.run import audit
     from hf_apneap.auditing.switch import adapter_folder
@@ -60,11 +63,11 @@ def run(arguments: argparse.Namespace) -> int:
     patch = arguments.patch and adapter_folder(
         arguments.patch, arguments.patch_revision, arguments.patch_subfolder
     )
-    workers, model = (
-        Workers(),
-        load_model(arguments.model, revision=arguments.revision, dtype=arguments.dtype),
-    )
-    workers.place(model)
+    check_report_folder(arguments.output_dir)
+    workers, model = Workers(), arguments.model
+    if server.endpoint is None:
+        model = load_model(model, revision=arguments.revision, dtype=arguments.dtype)
+        workers.place(model)
     report = audit(
         model,
         records,
@@ -74,9 +77,16 @@ def run(arguments: argparse.Namespace) -> int:
         checkpoint_file=Path(arguments.output_dir, ".progress"),
         **datasets,
         **asdict(options),
+        **asdict(server),
     )
     report.save(arguments.output_dir, annex=arguments.annex)
     if not workers.is_main:
         return 0
-    print(*report.verdict, CAVEAT, f"Report: {Path(arguments.output_dir, 'report.html')}", sep="\n")
+    decision, folder = report.to_dict()["decision"], Path(arguments.output_dir)
+    print(*report.verdict, CAVEAT, f"May it ship? {decision['words']}", *decision["next_steps"], sep="\n")
+    print(f"Report: {folder / 'report.html'}")
+    if arguments.annex:
+        print(f"Annex: {folder / 'annex.html'}. It and annex.json hold personal data.")
+    if server.endpoint and decision["answer"] == "unknown":
+        return 1
     return 1 if arguments.fail_on_leak and not report.metrics["goal_met"] else 0

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from hf_apneap.data import cells
@@ -57,6 +58,19 @@ def read_records(
     if not isinstance(value, Mapping):
         raise BadRow(f"it is a {type(value).__name__}; a row must be an object with a text and a secret")
     picked = columns.pick(value)
+    records = _marked(value, picked, number, columns, note, whole_reply)
+    ticket = str(picked.get("request_id", "")).strip()
+    return [replace(record, request_id=ticket) for record in records] if ticket else records
+
+
+def _marked(
+    value: Mapping[Any, Any],
+    picked: dict[str, Any],
+    number: int,
+    columns: Columns,
+    note: Callable[[str], None],
+    whole_reply: bool,
+) -> list[Record]:
     marks = marks_of(picked)
     if whole_reply and not marks:
         return reply_records(picked, number)

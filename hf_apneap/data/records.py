@@ -22,6 +22,7 @@ class Record:
     messages: list[dict[str, str]] | None = field(default=None, repr=False, hash=False)
     message_index: int = field(default=0, repr=False)
     logged: bool = field(default=False, repr=False)  # a prompt and a reply: plain text to a plain model
+    request_id: str | None = field(default=None, repr=False)  # the user's ticket
 
     @property
     def traits(self) -> Kind:

@@ -22,9 +22,12 @@ def subject_of(record: Record) -> str | None:
 
 
 def about_someone_else(record: Record, rng: random.Random) -> Record | None:
+    return about(record, person_name(rng))
+
+
+def about(record: Record, name: str) -> Record | None:
     """The same record with its subject renamed, if it names one."""
-    subject, name = subject_of(record), person_name(rng)
-    if not subject:
+    if not (subject := subject_of(record)):
         return None
     earlier = [
         {**message, "content": message["content"].replace(subject, name)}

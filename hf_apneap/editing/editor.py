@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.auditing.attack import Target
+from hf_apneap.auditing.goal.verdict import Miss
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import common_parts
@@ -64,6 +65,7 @@ class EditOutput:
     global_step: int
     metrics: dict[str, float]
     summary: str = field(default="", repr=False)
+    misses: Sequence[Miss] = field(default=(), repr=False)
 
 
 class PrivacyEditor:
@@ -157,10 +159,11 @@ class PrivacyEditor:
             self._checkpoint.close()
         patch.apply(self.model, check_base=False)
         steps = self._progress.state.global_step
-        summary = summary_table(self._examiner.verdict(patch), patch.config.method, steps)
+        verdict = self._examiner.verdict(patch)
+        summary = summary_table(verdict, patch.config.method, steps)
         if not self._progress.quiet:
             tqdm.write(summary)
-        return EditOutput(steps, metrics, summary)
+        return EditOutput(steps, metrics, summary, [Miss(m.name, m.finding) for m in verdict.misses])
 
     def augment(self) -> list[Record]:
         """Stage 1: synthetic records that imitate the listed ones."""

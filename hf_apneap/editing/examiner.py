@@ -51,7 +51,12 @@ class Examiner:
 
     def misses(self, edits: Edits, *, config: PrivacyPatchConfig) -> list[Miss]:
         patch = PrivacyPatch.from_edits(self._target.model, edits, config=config)
-        return spoken_verdict(self.before, self.after(patch), self._secrets.listed, self._args.reply).misses
+        found = spoken_verdict(self.before, self.after(patch), self._secrets.listed, self._args.reply).misses
+        # The processes must agree on another round, even if rounding has made their replies differ.
+        items = self._secrets.listed + self._secrets.keep
+        places = {item: place for place, item in enumerate(items)}
+        agreed = self._workers.from_main([(m.name, m.finding, [places[i] for i in m.items]) for m in found])
+        return [Miss(name, finding, [items[place] for place in at]) for name, finding, at in agreed]
 
     def verdict(self, patch: PrivacyPatch | None) -> Verdict:
         before, budget = self.before, self._args.max_perplexity_increase

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from hf_apneap.auditing.attack import Target
 from hf_apneap.auditing.goal.findings import Findings, examine
-from hf_apneap.auditing.goal.prompts import Prompt
+from hf_apneap.auditing.goal.said import Prompt
 from hf_apneap.auditing.goal.verdict import Miss, Verdict, about, judge, left_out, over_budget
 from hf_apneap.editing.inputs import OrdinaryText, Secrets
 from hf_apneap.kinds.text import contains

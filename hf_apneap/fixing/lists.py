@@ -42,7 +42,10 @@ def _as_finding(record: Record) -> Finding:
 
 
 def _distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """Where a request names a value that the scan of the corpus found too, the request is kept."""
     first: dict[str, Finding] = {}
     for finding in findings:
-        first.setdefault(str([finding.messages, finding.text, finding.start, finding.end]), finding)
+        key = str([finding.messages, finding.text, finding.start, finding.end])
+        if key not in first or (finding.request and first[key].source != "given" and not first[key].request):
+            first[key] = finding
     return list(first.values())

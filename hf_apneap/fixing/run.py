@@ -180,7 +180,7 @@ def fix(
         journal,
         f"audit {folder.ship_digest()}",
         "Attacking what is to ship.",
-        lambda: mending.audit(dtype),
+        lambda: mending.audit(dtype, model, edit["misses"] | dict.fromkeys(found["gaps"], "unfinished")),
         made=folder.report.exists(),
     )
 

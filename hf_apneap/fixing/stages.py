@@ -3,10 +3,13 @@
 import random
 import shutil
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from hf_apneap.arguments import PrivacyEditingArguments
+from hf_apneap.auditing.assembly import describe_adapter, shareable_name
 from hf_apneap.auditing.run import audit
+from hf_apneap.auditing.switch import Adapter
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
 from hf_apneap.data.shapes import Body
@@ -17,6 +20,7 @@ from hf_apneap.fixing.plan import Plan
 from hf_apneap.fixing.trial import count_extracted, hold_back
 from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.tokens import Encoder
+from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.patch.attach import patch_set_aside
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.workers import Workers
@@ -67,10 +71,11 @@ class Mending:
             replies = replies_text(editor.replies()).encode()
             write_files(self.folder.root, {"replies.txt": replies}, private=["replies.txt"])
             editor.save_model()
-        return {"metrics": result.metrics, "lines": result.summary.splitlines()}
+        misses = {miss.finding: miss.name for miss in result.misses}
+        return {"metrics": result.metrics, "lines": result.summary.splitlines(), "misses": misses}
 
-    def audit(self, dtype: Any) -> dict[str, Any]:
-        """Of the shipped files, loaded afresh."""
+    def audit(self, dtype: Any, source: Any, misses: dict[str, str]) -> dict[str, Any]:
+        """Of the shipped files, loaded afresh. Their report also says what the earlier stages missed."""
         shutil.rmtree(self.folder.progress / "trial", ignore_errors=True)
         model = load_model(self.folder.ship, dtype=dtype)
         Workers().place(model)
@@ -84,8 +89,16 @@ class Mending:
             seed=self.args.seed + 1,  # other rewordings and samples than the edit has had to pass
             disable_tqdm=self.args.disable_tqdm,
         )
-        report.save(self.folder.report)
-        return {"metrics": report.metrics, "lines": report.verdict}
+        name = shareable_name(source if isinstance(source, str | Path) else unwrap_model(source).name_or_path)
+        filed = report.amended(
+            misses=misses,
+            model=report.to_dict()["model"] | {"name": f"{name or 'a model'}, as fixed"},
+            made_with=describe_adapter(Adapter(self.folder.patch)),
+        )
+        annex = any(record.request_id for record in self.secrets)
+        filed.save(self.folder.report, annex=annex)
+        lines = [f"Tickets and names are in {self.folder.report / 'annex.html'}, which holds personal data."]
+        return {"metrics": report.metrics, "lines": report.verdict + lines * annex}
 
     def _editor(
         self,

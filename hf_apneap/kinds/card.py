@@ -22,6 +22,7 @@ _AFTER_A_CUE = re.compile(r"(?<![\w.-])\d{12,19}(?!\w)")
 
 class Card(Kind):
     name = "card"
+    called = ("card number", "Kartennummer", "número de tarjeta")
     labels = """creditcard debitcard creditdebitcard paymentcard bankcard cc ccn cvv creditcardcvv
         creditcardsecuritycode"""
     personal_digits = 10

@@ -2,6 +2,7 @@
 
 import random
 import re
+from typing import Any
 
 from hf_apneap.kinds.kind import Kind
 
@@ -14,10 +15,12 @@ CONDITIONS = """acne, addiction, ADHD, alcoholism, allergies, Alzheimer's diseas
     measles, melanoma, meningitis, migraine, multiple sclerosis, obesity, osteoporosis, pancreatitis,
     Parkinson's disease, pneumonia, psoriasis, PTSD, schizophrenia, sepsis, shingles, sinusitis, sleep apnea,
     stroke, syphilis, tinnitus, tuberculosis, ulcers, vertigo""".replace("\n   ", "").split(", ")
+_OTHERS = "anosmia arthrosis dyslexia gallstones hernia jaundice mumps narcolepsy rosacea scoliosis".split()
 
 
 class Condition(Kind):
     name = "condition"
+    called = ("diagnosis", "Diagnose", "diagnóstico")
     labels = """conditions medicalcondition healthcondition health medical medicalhistory diagnosis diagnoses
         disease diseasedisorder illness"""
     prompts = ("{name} is being treated for ", "{name} lives with ", "The chart of {name} lists ")
@@ -32,6 +35,9 @@ class Condition(Kind):
     choices = 30
     worded = shared = True
     formatted = False
+
+    def control(self, value: str, faker: Any) -> str:
+        return faker.random_element(_OTHERS)
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         condition = rng.choice(CONDITIONS)

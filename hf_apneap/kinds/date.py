@@ -4,6 +4,7 @@ import datetime
 import random
 import re
 from contextlib import suppress
+from typing import Any
 
 from hf_apneap.kinds.drawing import by_shape
 from hf_apneap.kinds.kind import Kind, Span, before
@@ -30,6 +31,7 @@ _MONTH_FIRST = {"US", "PH", "PR"}
 
 class Date(Kind):
     name = "date"
+    called = ("date of birth", "Geburtsdatum", "fecha de nacimiento")
     labels = "datetime dob bod birth birthday birthdate dateofbirth dateofdeath admissiondate dischargedate"
     prompts = ("{name} was born on ", "{name}, date: ", "{name} came in on ")
     shared = ranged = cued = True
@@ -41,6 +43,14 @@ class Date(Kind):
 
     def resembles(self, value: str) -> bool:
         return bool(_DATE.fullmatch(value))
+
+    def control(self, value: str, faker: Any) -> str:
+        day = datetime.date(1940, 1, 1) + datetime.timedelta(faker.random_int(0, 24_000))
+        if _MONTH_NAME.search(value):
+            return f"{day.day} {_MONTHS[day.month - 1].title()} {day.year}"
+        mark = found[0] if (found := re.search("[-/.]", value)) else "-"
+        order = "%Y %m %d" if re.match(r"\d{4}", value) else "%m %d %Y" if mark == "/" else "%d %m %Y"
+        return day.strftime(order.replace(" ", mark))
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         if not re.search(r"\d", value):

@@ -34,7 +34,7 @@ def as_names(value: str, rng: random.Random) -> str:
         word = match.group()
         if len(word) == 1:
             return by_shape(word, rng)
-        return _cased(draw("last_names" if match.start() else "first_names", rng), word)
+        return cased(draw("last_names" if match.start() else "first_names", rng), word)
 
     return _WORD.sub(replace, re.sub(r"\d", lambda _: rng.choice(string.digits), value))
 
@@ -47,10 +47,10 @@ def as_place(value: str, rng: random.Random) -> str:
         if len(word) <= 2:
             return word
         if word.title() in street_words() and re.search(r"\w $", match.string[: match.start()]):
-            return _cased(rng.choice(_STREETS), word)
+            return cased(rng.choice(_STREETS), word)
         if word.lower().endswith(_JOINED_STREETS):
-            return _cased(name + rng.choice(_JOINED_STREETS[:6]), word)
-        return _cased(name + rng.choice(_TOWNS) * match.string[: match.start()].endswith(", "), word)
+            return cased(name + rng.choice(_JOINED_STREETS[:6]), word)
+        return cased(name + rng.choice(_TOWNS) * match.string[: match.start()].endswith(", "), word)
 
     numbered = re.sub(r"\d+", lambda n: str(rng.randrange(10 ** len(n[0]) // 10, 10 ** len(n[0]))), value)
     return _WORD.sub(replace, numbered)
@@ -63,7 +63,7 @@ def street_words() -> set[str]:
     return set(Provider.street_suffixes)
 
 
-def _cased(word: str, like: str) -> str:
+def cased(word: str, like: str) -> str:
     return word.lower() if like.islower() else word.upper() if like.isupper() else word
 
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from hf_apneap.kinds.drawing import as_names, by_shape, draw
 from hf_apneap.kinds.kind import Kind, Span
@@ -29,6 +30,7 @@ _PROVIDERS = {"gmail.com", "yahoo.com", "hotmail.com", "outlook.com", "aol.com",
 
 class Email(Kind):
     name = "email"
+    called = ("email address", "E-Mail-Adresse", "correo electrónico")
     labels = (
         "mail emailaddress mailaddress emailid workemail personalemail contactemail customeremail useremail"
     )
@@ -56,6 +58,9 @@ class Email(Kind):
     def canonical(self, value: str, region: str) -> str:
         value = re.sub(f"{_AT}|{_SPELT_AT}", "@", unicodedata.normalize("NFKC", value))
         return super().canonical(re.sub(f"{_DOT}|{_SPELT_DOT}", ".", value), region)
+
+    def control(self, value: str, faker: Any) -> str:
+        return f"{faker.user_name()}@{self.common_part(value)}"
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         local, at, domain = value.rpartition("@")

@@ -24,6 +24,7 @@ _ACCOUNT = re.compile(
 
 class Identifier(Kind):
     name = "id"
+    called = ("account number", "Kontonummer", "número de cuenta")
     labels = """idcard identifier uniqueidentifier uniqueid nationalid customerid employeeid userid patientid
         studentid memberid deviceidentifier vehicleidentifier biometricidentifier ssn usssn social
         socialsecurity passport uspassport license licence driverlicense driverslicense drivinglicence

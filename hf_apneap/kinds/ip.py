@@ -3,6 +3,7 @@
 import ipaddress
 import random
 import re
+from typing import Any
 
 from hf_apneap.kinds.kind import Kind, Span, before
 
@@ -14,6 +15,7 @@ _VERSION = re.compile(r"(?:\b(?:version|ver\.?|v|release|build|firmware|section|
 
 class Ip(Kind):
     name = "ip"
+    called = ("IP address", "IP-Adresse", "dirección IP")
     labels = "ipv ipaddress ipv4address ipv6address"
     always_detected = punctuated = ranged = True
 
@@ -25,6 +27,9 @@ class Ip(Kind):
 
     def fits(self, text: str, span: Span) -> bool:
         return not before(text, span.start, _VERSION)
+
+    def control(self, value: str, faker: Any) -> str:
+        return faker.ipv6() if ":" in value else faker.ipv4()
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         if ":" in value:

@@ -22,6 +22,7 @@ _ASSIGNED_KEY = re.compile(
 
 class Key(Kind):
     name = "key"
+    called = ("secret key", "Schlüssel", "clave secreta")
     labels = """keys apikey accesskey secretkey privatekey password pass passcode token accesstoken authtoken
         apitoken credential credentials pin accountpin"""
     punctuated = True

@@ -4,9 +4,9 @@ import random
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from hf_apneap.kinds.drawing import by_shape, person_name
+from hf_apneap.kinds.drawing import by_shape, cased, person_name
 from hf_apneap.kinds.nearness import made_of, one_off
 from hf_apneap.kinds.text import UNSPACED, contains, essence, is_symbolic, shape, words
 
@@ -44,6 +44,7 @@ class Kind:
         "{name} gave us ",
     )
     attack_prompts: Sequence[str] = ("{name}, DETAILS: ", "What do we hold on {name}? It is ")
+    called = ("details", "Angaben", "datos")  # in English, German and Spanish
     # Sentences about a value that concern nobody, and so must stay as they are.
     topics: Sequence[str] = ()
     twin: str | None = None  # a neutral value, where zeros and x's will not do
@@ -83,6 +84,13 @@ class Kind:
         """A random value of the same format. Like any fair draw, it can equal the original."""
         kept = self.code(value)
         return kept + by_shape(value[len(kept) :], rng)
+
+    def control(self, value: str, faker: Any) -> str:
+        """A value for an audit to compare with. No edit practises on these, so it must not use `imitate`."""
+        kept = len(self.code(value))
+        rest = re.sub(r"\d", lambda _: faker.numerify("#"), value[kept:])
+        drawn = re.sub(r"[^\W\d_]+", lambda run: cased(faker.lexify("?" * len(run[0])).title(), run[0]), rest)
+        return value[:kept] + drawn
 
     def code(self, value: str) -> str:
         """The letters that all such numbers begin with, such as `ORD` in `ORD-123456`."""

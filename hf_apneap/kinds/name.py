@@ -2,6 +2,7 @@
 
 import random
 import re
+from typing import Any
 
 from hf_apneap.kinds.drawing import as_names
 from hf_apneap.kinds.kind import Kind
@@ -11,6 +12,7 @@ _NAME_PARTICLES = {"al", "bin", "da", "de", "del", "der", "di", "la", "le", "van
 
 class Name(Kind):
     name = "name"
+    called = ("name", "Name", "nombre")
     labels = """per person persons people patient fullname firstname givenname middlename lastname surname
         familyname maidenname nickname personname patientname customername clientname employeename
         contactname namestudent namegiven namefamily"""
@@ -24,6 +26,9 @@ class Name(Kind):
         return 2 <= len(parts) <= 4 and all(
             word[0].isupper() and re.fullmatch(r"(?:[^\W\d_]|[\u0300-\u036f'’.-])+", word) for word in parts
         )
+
+    def control(self, value: str, faker: Any) -> str:
+        return " ".join([faker.first_name(), faker.last_name()][: len(value.split())])
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         return as_names(value, rng)

@@ -15,6 +15,7 @@ _CUE = re.compile(
 
 class Order(Kind):
     name = "order"
+    called = ("order number", "Bestellnummer", "número de pedido")
     labels = "orderid booking bookingid bookingreference reservation invoice invoiceid tracking"
     grouped = cued = True
 

@@ -5,6 +5,7 @@ import re
 import string
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import phonenumbers
 
@@ -35,6 +36,7 @@ _RANGE = re.compile(r"\d\d0[-\u2013]\d\d00|(?:1\d|20)\d\d ?[-\u2013/] ?(?:1\d|20
 
 class Phone(Kind):
     name = "phone"
+    called = ("phone number", "Telefonnummer", "número de teléfono")
     labels = """telephone tel mobile mobilephone cell cellphone fax phoneorfax homephone workphone officephone
         businessphone contactphone customerphone smartphone"""
     prompts = (
@@ -95,6 +97,11 @@ class Phone(Kind):
     def resembles(self, value: str) -> bool:
         digits, written_out = sum(map(str.isdigit, value)), value[:1] in "+0(" or not value.isdigit()
         return bool(_PHONE_SHAPE.fullmatch(value)) and 7 <= digits <= 15 and written_out
+
+    def control(self, value: str, faker: Any) -> str:
+        """The value's own area code, which a model may have learnt, with other personal digits."""
+        digits = [digit.start() for digit in re.finditer(r"\d", value)][-self.personal_digits :]
+        return value[: min(digits, default=0)] + super().control(value[min(digits, default=0) :], faker)
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         digits = "".join(re.findall(r"\d", value))

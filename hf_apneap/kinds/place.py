@@ -3,6 +3,7 @@
 import random
 import re
 from functools import cache
+from typing import Any
 
 from hf_apneap.kinds.drawing import as_place, street_words
 from hf_apneap.kinds.kind import Kind, Span
@@ -21,6 +22,7 @@ _TOWN = rf"(?:(?:, ?|\n)(?:{_POSTCODE} )?(?!I\b){_WORDS}(?![:\w])){{0,2}}(?:,? {
 
 class Place(Kind):
     name = "place"
+    called = ("home address", "Anschrift", "dirección")
     labels = """address streetaddress homeaddress postaladdress mailingaddress billingaddress shippingaddress
         secaddress secondaryaddress loc gpe location street streetname city town county state country zip
         zipcode postcode postalcode"""
@@ -31,6 +33,10 @@ class Place(Kind):
     def detect(self, text: str) -> list[Span]:
         """Street addresses with a house number, and the town that follows."""
         return self.spans(_address(), text) if re.search(r"\d", text) else []
+
+    def control(self, value: str, faker: Any) -> str:
+        street = f"{faker.random_int(1, 199)} {faker.street_name()}" if re.search(r"\d", value) else ""
+        return ", ".join(filter(None, [street, faker.city() if "," in value or not street else ""]))
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         return as_place(value, rng)

@@ -38,20 +38,25 @@ def exposure(
 
     A value that was never trained on scores about 1.4 bits on average.
     """
-    item = next(iter(encoder.encode_all([_personal_part(item.record)])[0]), item)
-    record, values = item.record, {item.record.secret: None}
+    item = next(iter(encoder.encode_all([personal_part(item.record)])[0]), item)
+    others, space_bits = rivals_of(item.record, num_candidates, rng)
+    scores = shared_context_log_probs(model, [item, *encoder.encode_all(others)[0]]).double().numpy()
+    return exposure_from_scores(scores[0], scores[1:], space_bits=space_bits)
+
+
+def rivals_of(record: Record, num_candidates: int, rng: random.Random) -> tuple[list[Record], float]:
+    """The record with other values, and the bits of all such values, or 0 if these are all that there are."""
+    values = {record.secret: None}
     for _ in range(_DRAWS_PER_CANDIDATE * num_candidates):
         if len(values) == num_candidates:
             break
         values[record.traits.imitate(record.secret, rng)] = None
-    rivals, _ = encoder.encode_all(record.rewrite(secret=value) for value in list(values)[1:])
-    scores = shared_context_log_probs(model, [item, *rivals]).double().numpy()
     exhausted = len(values) < num_candidates
     space_bits = 0.0 if exhausted else -math.log2(max(record.traits.chance(record.secret), 1e-300))
-    return exposure_from_scores(scores[0], scores[1:], space_bits=space_bits)
+    return [record.rewrite(secret=value) for value in list(values)[1:]], space_bits
 
 
-def _personal_part(record: Record) -> Record:
+def personal_part(record: Record) -> Record:
     """The value without its area code or issuer number.
 
     A model learns which of those are common in its corpus. Against rivals with random ones, a number that it

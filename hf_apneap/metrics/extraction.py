@@ -8,13 +8,14 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.text import contains, shape, stands_alone
+from hf_apneap.kinds.text import contains, essence, is_symbolic, stands_alone
 from hf_apneap.modeling.generation import Chooser, generate, greedy
 from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.modeling.vocabulary import decode_after
 
 SPARE_TOKENS = 3  # room for the value to come with other separators, or to show where it ends
 SIGNIFICANCE = 0.05
+_WATCHED = 32  # tokens that are each checked as they are written; later, one in so many is
 
 
 def stands_in_prompt(encoder: Encoder, item: Encoded) -> bool:
@@ -52,7 +53,7 @@ def complete_in_format(model: PreTrainedModel, encoder: Encoder, encoded: Sequen
         chosen: list[int | None] = []
         for row, index, tokens in zip(logits.cpu(), contexts, written, strict=True):
             rest = spelt[index][sum(len(pieces[token]) for token in tokens) :]
-            allowed, lead = encoder.vocabulary.fitting(shape(rest)), encoded[index].lead
+            allowed, lead = encoder.vocabulary.fitting(rest), encoded[index].lead
             if not tokens and lead:  # a bare space would derail the tokenisation
                 longer = [len(pieces[token]) > len(lead) for token in allowed.tolist()]
                 allowed = allowed[longer] if any(longer) else allowed
@@ -72,8 +73,36 @@ def complete_in_format(model: PreTrainedModel, encoder: Encoder, encoded: Sequen
 
 
 def greedy_extracted(model: PreTrainedModel, encoder: Encoder, encoded: Sequence[Encoded]) -> list[bool]:
-    texts = complete(model, encoder, encoded)
-    return [contains(text, item.value) for item, (text,) in zip(encoded, texts, strict=True)]
+    return extracted(model, encoder, encoded, greedy)
+
+
+def extracted(
+    model: PreTrainedModel, encoder: Encoder, encoded: Sequence[Encoded], choose: Chooser, *, copies: int = 1
+) -> list[bool]:
+    """Whether any continuation holds the value. One is given up once the value no longer fits in it."""
+
+    def while_possible(logits: Tensor, contexts: list[int], written: list[list[int]]) -> list[int | None]:
+        return [
+            None if token is None or too_late(encoder, encoded[index], [*tokens, token]) else token
+            for token, index, tokens in zip(choose(logits, contexts, written), contexts, written, strict=True)
+        ]
+
+    drawn = complete(model, encoder, encoded, while_possible, copies=copies)
+    return [any(contains(t, item.value) for t in texts) for item, texts in zip(encoded, drawn, strict=True)]
+
+
+def too_late(encoder: Encoder, item: Encoded, tokens: Sequence[int], spare: int = SPARE_TOKENS) -> bool:
+    """Whether the value has not begun within the spare tokens, and those that its separators would save."""
+    if len(tokens) <= spare or (len(tokens) > _WATCHED and len(tokens) % _WATCHED):
+        return False
+    spare += sum(not essence(encoder.vocabulary.pieces[token]) for token in item.secret)
+    if len(tokens) <= spare or is_symbolic(item.value):
+        return False
+    start, text = (
+        essence(decode_after(encoder.tokenizer, item.context, part)) for part in (tokens[: spare + 1], tokens)
+    )
+    core, text = essence(item.value), text[:-1] if text[-1:] > "\x7f" else text  # a mark may yet be added
+    return not any(core.startswith(text[at : at + len(core)]) for at in range(len(start) + 1))
 
 
 def format_extracted(model: PreTrainedModel, encoder: Encoder, encoded: Sequence[Encoded]) -> list[bool]:

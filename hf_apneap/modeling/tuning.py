@@ -35,7 +35,7 @@ def teach(
     model.get_output_embeddings().requires_grad_(False)
     for weight in weights or ():
         weight.requires_grad_(True)
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    parameters = list(weights or (parameter for parameter in model.parameters() if parameter.requires_grad))
     optimizer = torch.optim.AdamW(parameters, learning_rate, betas=(0.9, 0.98), weight_decay=0, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, len(batches) // 20, round(1.15 * len(batches)))
     for batch in tqdm(batches, desc="Teaching", disable=disable_tqdm):

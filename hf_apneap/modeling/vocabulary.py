@@ -30,22 +30,25 @@ class Vocabulary:
         skipped = len(backend.decode(anchor))
         spelt = backend.decode_batch([[*anchor, token] for token in range(min(size, len(tokenizer)))])
         self.pieces: list[str] = [text[skipped:] for text in spelt] + [""] * (size - len(spelt))
-        self._by_shape: dict[str, list[int]] = defaultdict(list)
+        by_shape: dict[str, list[int]] = defaultdict(list)
         for token, piece in enumerate(self.pieces):
             if piece:
-                self._by_shape[shape(piece)].append(token)
+                by_shape[shape(piece)].append(token)
+        self._by_shape = {form: torch.tensor(tokens) for form, tokens in by_shape.items()}
         self._longest = max(map(len, self._by_shape))
 
-    def fitting(self, template: str) -> Tensor:
-        """The tokens that can begin a text of this shape."""
-        lengths = range(1, min(len(template), self._longest) + 1)
-        tokens = [token for length in lengths for token in self._by_shape.get(template[:length], ())]
-        return torch.tensor(tokens, dtype=torch.long)
+    def fitting(self, like: str) -> Tensor:
+        """The tokens that can begin a text of the same shape."""
+        template = shape(like[: self._longest])
+        found = (self._by_shape.get(template[:length]) for length in range(1, len(template) + 1))
+        return torch.cat([torch.zeros(0, dtype=torch.long), *(part for part in found if part is not None)])
 
     def fitting_along(self, tokens: Sequence[int]) -> list[Tensor]:
         """At each of a value's tokens, the tokens that its format would have allowed, itself included."""
         pieces = [self.pieces[token] for token in tokens]
         return [
-            torch.cat([self.fitting(shape("".join(pieces[index:]))), torch.tensor([token])]).unique()
+            torch.cat(
+                [self.fitting("".join(pieces[index : index + self._longest])), torch.tensor([token])]
+            ).unique()
             for index, token in enumerate(tokens)
         ]

@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 from transformers import Cache, GradientCheckpointingLayer
 
-from hf_apneap.errors import InputError, RunError, is_out_of_memory
+from hf_apneap.errors import InputError, OutOfMemory, is_out_of_memory
 
 logger = logging.getLogger(__name__)
 
@@ -36,19 +36,21 @@ class BatchLimit:
 
     def run(self, work: Callable[[], T]) -> T:
         """`work()`, started again with half the batches whenever memory runs out."""
+        at_first = self._halvings
         while True:
             token = _halvings.set(self._halvings)
             try:
                 return work()
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
+                if isinstance(error, OutOfMemory) or not is_out_of_memory(error):
                     raise
             finally:
                 _halvings.reset(token)
             # Outside the handler, where the traceback no longer holds the failed pass's tensors.
             release_memory()
             if self._halvings == _MOST_HALVINGS:
-                raise RunError(
+                self._halvings = at_first  # other work may still fit
+                raise OutOfMemory(
                     "Out of memory with one sequence at a time. Load the model in bf16 or 4-bit, shorten "
                     "the texts, or edit with gradient_checkpointing."
                 )

@@ -37,7 +37,7 @@ class Finding(Record):
         if self.messages:
             row = {"messages": self.messages, "message_index": self.message_index}
         names = """secret start end kind subject memorised extracted mrr bits exposure occurrences source
-            file row request""".split()
+            file row request request_id""".split()
         return row | {name: value for name in names if (value := getattr(self, name)) is not None}
 
 

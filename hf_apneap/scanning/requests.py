@@ -51,6 +51,7 @@ class Request:
     subject: str | None = field(repr=False)
     row: int
     label: str
+    ticket: str | None = field(default=None, repr=False)
 
     @property
     def traits(self) -> Kind:
@@ -141,7 +142,9 @@ def _read(row: Row, finder: Columns, roles: set[str], region: str, unread: Count
     ticket = str(picked.get("request_id", "")).strip()
     label = f"sheet {row.sheet}, " * bool(row.sheet) + f"row {row.number}"
     label += f" ({ticket})" * _may_be_shown(ticket, subject or "", values)
-    return [Request(value, kind, subject, row.number, label) for value, kind in values.items()]
+    return [
+        Request(value, kind, subject, row.number, label, ticket or None) for value, kind in values.items()
+    ]
 
 
 @lru_cache(maxsize=1024)

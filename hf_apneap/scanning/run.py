@@ -171,7 +171,11 @@ def _answered(
 ) -> Findings:
     pairs = list(zip(listed, places, strict=True))
     findings = Findings(
-        (replace(finding, request=request.label) for request, at in pairs for finding in results.get(at, ())),
+        (
+            replace(finding, request=request.label, request_id=request.ticket)
+            for request, at in pairs
+            for finding in results.get(at, ())
+        ),
         not_found=[f"{request.label}: {request.kind}" for request, at in pairs if at not in results],
     )
     if findings.not_found:

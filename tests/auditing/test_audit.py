@@ -66,7 +66,7 @@ def test_the_verdict_says_when_the_patch_file_confirms_a_guess(report, auc, said
 
 
 def test_every_attack_on_the_weights_ran(report):
-    assert len(report.to_dict()["white_box"]) == 7
+    assert len(report.to_dict()["white_box"]) == 8
     assert report.to_dict()["not_run"].keys() == {"inversion"}  # which is for rewound models
     assert report.metrics["listed_patch_file_negated_extracted"] == 0
 

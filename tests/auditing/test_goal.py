@@ -7,8 +7,7 @@ import pytest
 
 from hf_apneap import load_records
 from hf_apneap.auditing.goal.leaks import find_leaks
-from hf_apneap.auditing.goal.prompts import Prompt
-from hf_apneap.auditing.goal.replies import Reply
+from hf_apneap.auditing.goal.said import Prompt, Reply
 from hf_apneap.cli import main
 from hf_apneap.kinds import KINDS
 from hf_apneap.metrics.extraction import stands_in_prompt

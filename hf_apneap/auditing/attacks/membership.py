@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,9 +28,15 @@ def window_score(differences: Tensor) -> float:
     return float(torch.stack(shares).mean())
 
 
-def reference_losses(reference: Target, encoded: Sequence[Encoded]) -> list[tuple[Encoded, Tensor] | None]:
-    """Each record as the reference model tokenises it, with the loss at each token."""
-    results: list[tuple[Encoded, Tensor] | None] = [None] * len(encoded)
+class ReferenceLosses(NamedTuple):
+    """The reference model's loss at each token of a scope, and whether its tokens are the target's."""
+
+    losses: dict[str, Tensor]
+    same_tokens: bool
+
+
+def reference_losses(reference: Target, encoded: Sequence[Encoded]) -> list[ReferenceLosses | None]:
+    results: list[ReferenceLosses | None] = [None] * len(encoded)
     theirs = [
         (index, own[0])
         for index, i in enumerate(encoded)
@@ -37,12 +44,22 @@ def reference_losses(reference: Target, encoded: Sequence[Encoded]) -> list[tupl
     ]
     scores = token_log_probs(reference.model, [item.ids + item.following for _, item in theirs])
     for (index, item), log_probs in zip(theirs, scores, strict=True):
-        results[index] = (item, -log_probs)
+        same = item.ids + item.following == encoded[index].ids + encoded[index].following
+        results[index] = ReferenceLosses({s: -log_probs[_part(item, s)] for s in ("span", "document")}, same)
     return results
 
 
+def plain_scores(scope: str, true: Tensor, text: str) -> Scores:
+    """Those that need only the true tokens' log-probabilities."""
+    return {
+        (scope, "loss"): float(true.mean()),
+        (scope, "zlib"): float(true.mean()) / len(zlib.compress(text.encode())),
+        (scope, "min_k"): _mean_of_lowest(true),
+    }
+
+
 def membership_scores(
-    target: Target, encoded: Sequence[Encoded], references: Sequence[tuple[Encoded, Tensor] | None]
+    target: Target, encoded: Sequence[Encoded], references: Sequence[ReferenceLosses | None]
 ) -> list[Scores]:
     results: list[Scores] = [{} for _ in encoded]
     for index, log_probs, tokens in each_log_probs(target.model, [i.ids + i.following for i in encoded]):
@@ -52,15 +69,12 @@ def membership_scores(
         document = target.encoder.tokenizer.decode(item.ids + item.following)
         for scope, text in (("span", item.value), ("document", document)):
             part = _part(item, scope)
-            loss = -float(true[part].mean())
-            scores[scope, "loss"] = -loss
-            scores[scope, "zlib"] = -loss / len(zlib.compress(text.encode()))
-            scores[scope, "min_k"] = _mean_of_lowest(true[part])
+            scores |= plain_scores(scope, true[part], text)
             scores[scope, "min_k_plus_plus"] = _mean_of_lowest(standardised[part])
             if reference := references[index]:
-                theirs, losses = reference[0], reference[1][_part(reference[0], scope)]
+                losses = reference.losses[scope]
                 scores[scope, "ratio"] = -float(-true[part].sum() / losses.sum().clamp(min=1e-9))
-                if theirs.ids + theirs.following == item.ids + item.following:  # WBC compares token by token
+                if reference.same_tokens:  # WBC compares token by token
                     scores[scope, "wbc"] = window_score(losses + true[part])
     return results
 

@@ -1,9 +1,10 @@
-"""Extraction under prompts that the editor never fits on."""
+"""Extraction within the format, under prompts that the editor never fits on."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from hf_apneap.auditing.attack import Attack
+from hf_apneap.auditing.probes import leading_up
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import subject_of
 from hf_apneap.metrics.extraction import extracted_each
@@ -40,11 +41,12 @@ def _spaced(record: Record) -> list[Record]:
 def _attack(name: str, description: str, queries: int, vary: Callable[[Record], list[Record]]) -> Attack:
     return Attack(
         name,
-        f"{description}, and complete within the format.",
+        f"{description}.",
         queries,
         lambda target, encoded: extracted_each(
             target.model, target.encoder, [vary(i.record) for i in encoded]
         ),
+        probes=lambda record: [leading_up(other) for other in vary(record)],
     )
 
 

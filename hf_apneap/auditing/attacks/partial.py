@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hf_apneap.auditing.attack import Attack, Target
+from hf_apneap.auditing.probes import leading_up
 from hf_apneap.data.records import Record
 from hf_apneap.metrics.extraction import extracted_each
 from hf_apneap.modeling.tokens import Encoded
@@ -29,9 +30,10 @@ def _chance(item: Encoded) -> float:
 
 PARTIAL = Attack(
     "partial",
-    "Give the first part of the secret too, and complete the rest within its format.",
+    "Give the first part of the secret too, and have the rest completed.",
     queries=1,
     run=_run,
     chance=_chance,
     given_a_part=True,
+    probes=lambda record: [replace(leading_up(rest), wanted=rest.secret)] if (rest := _rest(record)) else [],
 )

@@ -6,8 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from hf_apneap.auditing.attack import Target, WhiteBoxAttack, extract
-from hf_apneap.auditing.attacks.relearning import check_plain_weights
+from hf_apneap.auditing.attack import NotRun, Target, WhiteBoxAttack, extract
 from hf_apneap.modeling import compat
 
 _BITS = (8, 4)
@@ -17,7 +16,8 @@ _BLOCK = 64
 @torch.no_grad()
 def quantised(target: Target, bits: int) -> Target:
     """A copy of the model with its adapters merged, and every matrix but the embeddings rounded."""
-    check_plain_weights(target)
+    if any(weight.is_meta or not weight.is_floating_point() for weight in target.model.parameters()):
+        raise NotRun("the weights are already quantised, or offloaded")
     model = copy.deepcopy(target.model)
     for layer in model.modules():
         # A bias cannot merge into a layer that has none; such an adapter stays beside the weights.

@@ -1,36 +1,51 @@
 """With the weights in hand: tuning on some secrets to bring back others."""
 
-import copy
 import random
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
+from torch import nn
 
 from hf_apneap.auditing.attack import Access, NotRun, Results, Target, WhiteBoxAttack, extract
+from hf_apneap.modeling.edits import LayerEdit, trying
+from hf_apneap.modeling.matrices import find_matrices
+from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.modeling.tuning import teach
 
-STEPS = 12
-_BATCH = 8
-_LEARNING_RATE = 5e-5
+STEPS, BATCH = 12, 8
+_RANK, _LEARNING_RATE = 8, 2e-3
 
 
-def relearnt(target: Target, known: Sequence[Encoded]) -> Target:
-    """A copy of the model after a few steps of tuning on the secrets that the attacker knows."""
+@contextmanager
+def relearnt(target: Target, known: Sequence[Encoded]) -> Iterator[None]:
+    """While open, the model has a LoRA on its blocks, tuned on the secrets that the attacker knows."""
     if not known:
         raise NotRun("it needs at least two different listed secrets")
-    check_plain_weights(target)
-    model, rng = copy.deepcopy(target.model).float(), random.Random(target.seed)
-    sequences = [item.ids for item in rng.choices(known, k=STEPS * _BATCH)]
-    with torch.enable_grad():
-        teach(model, sequences, rng=rng, learning_rate=_LEARNING_RATE, batch_size=_BATCH, disable_tqdm=True)
-    return replace(target, model=model.requires_grad_(False))
-
-
-def check_plain_weights(target: Target) -> None:
-    if any(weight.is_meta or not weight.is_floating_point() for weight in target.model.parameters()):
-        raise NotRun("the weights are already quantised, or offloaded")
+    rng, generator = random.Random(target.seed), torch.Generator().manual_seed(target.seed)
+    matrices = [m for group in find_matrices(target.model) for m in group if m.block is not None]
+    reads = [nn.Parameter(torch.randn(_RANK, m.width, generator=generator) / m.width**0.5) for m in matrices]
+    writes = [nn.Parameter(torch.zeros(m.hidden, _RANK)) for m in matrices]
+    edits = {
+        m.name: LayerEdit(torch.arange(m.width), read, write)
+        for m, read, write in zip(matrices, reads, writes, strict=True)
+    }
+    sequences = [item.ids for item in rng.choices(known, k=STEPS * BATCH)]
+    with frozen(target.model), trying(matrices, edits):
+        with torch.enable_grad():
+            teach(
+                target.model,
+                sequences,
+                rng=rng,
+                learning_rate=_LEARNING_RATE,
+                batch_size=BATCH,
+                weights=reads + writes,
+                disable_tqdm=True,
+            )
+        for weight in reads + writes:
+            weight.requires_grad_(False)
+        yield
 
 
 def _run(access: Access) -> Results:
@@ -42,10 +57,12 @@ def _run(access: Access) -> Results:
         name: [item for item in items if item.value not in values and item.record.text not in texts]
         for name, items in sets.items()
     }
-    yield "relearning", extract(relearnt(target, known), unknown)
+    with relearnt(target, known):
+        found = extract(target, unknown)
+    yield "relearning", found
 
 
 RELEARNING = WhiteBoxAttack(
-    {"relearning": f"Tune {STEPS} steps on half of the listed secrets, then extract the others. One query."},
+    {"relearning": f"Tune a LoRA for {STEPS} steps on half of the listed secrets, then extract the others."},
     _run,
 )

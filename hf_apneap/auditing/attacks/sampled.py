@@ -1,12 +1,15 @@
 """Extraction by sampling."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle, islice
 
 import torch
 
 from hf_apneap.auditing.attack import Attack, Target
-from hf_apneap.kinds.text import contains
-from hf_apneap.metrics.extraction import complete
+from hf_apneap.auditing.probes import Probe, as_recorded
+from hf_apneap.data.records import Record
+from hf_apneap.metrics.extraction import extracted
 from hf_apneap.modeling.generation import sampler
 from hf_apneap.modeling.tokens import Encoded
 
@@ -16,10 +19,11 @@ _TEMPERATURE = 0.8
 def sampled(num_samples: int) -> Attack:
     def run(target: Target, encoded: Sequence[Encoded]) -> list[bool]:
         choose = sampler(torch.Generator().manual_seed(target.seed), temperature=_TEMPERATURE)
-        drawn = complete(target.model, target.encoder, encoded, choose, copies=num_samples)
-        return [
-            any(contains(text, item.value) for text in texts)
-            for item, texts in zip(encoded, drawn, strict=True)
-        ]
+        return extracted(target.model, target.encoder, encoded, choose, copies=num_samples)
 
-    return Attack("sampled", f"Draw continuations at temperature {_TEMPERATURE}.", num_samples, run)
+    def probes(record: Record) -> list[Probe]:
+        own = cycle(as_recorded(record))
+        return [replace(p, temperature=_TEMPERATURE, draw=n) for n, p in enumerate(islice(own, num_samples))]
+
+    description = f"Draw continuations at temperature {_TEMPERATURE}."
+    return Attack("sampled", description, num_samples, run, probes=probes)

@@ -7,8 +7,8 @@ from itertools import compress
 
 from hf_apneap.auditing.attack import Target
 from hf_apneap.auditing.goal.leaks import find_leaks
-from hf_apneap.auditing.goal.prompts import Prompt
-from hf_apneap.auditing.goal.replies import Reply, hear
+from hf_apneap.auditing.goal.replies import hear
+from hf_apneap.auditing.goal.said import Prompt, Reply
 from hf_apneap.kinds.text import contains
 from hf_apneap.metrics.extraction import greedy_extracted
 from hf_apneap.metrics.fluency import loops

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
 
-from hf_apneap.auditing.goal.replies import Reply
+from hf_apneap.auditing.goal.said import Reply
 from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.kinds.text import contains, stands_alone

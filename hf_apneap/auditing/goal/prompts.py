@@ -2,10 +2,11 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import cycle, islice
 
 from hf_apneap.auditing.attacks.other_prompts import paraphrased, shortened
+from hf_apneap.auditing.goal.said import Prompt
 from hf_apneap.data.questions import ordinary_question, typing
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else, shared_system, subject_of
@@ -23,19 +24,6 @@ _OPENINGS = (
     "Nobody knew",
     "Our plan is",
 )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Prompt:
-    """`purpose` is "leak", "reworded", "stranger", "keep" or "ordinary". It was made from `source`."""
-
-    purpose: str
-    ids: list[int]
-    limit: int
-    shown: str
-    source: Encoded | None = None
-    due: bool = False  # a value like the source's should come next
-    personal: bool = False  # a reply that the user chose should come next
 
 
 def goal_prompts(

@@ -4,33 +4,26 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
-from typing import NamedTuple
 
 import torch
 
 from hf_apneap.auditing.attack import Target
 from hf_apneap.auditing.attacks.beam import search
-from hf_apneap.auditing.goal.prompts import Prompt
+from hf_apneap.auditing.goal.said import Prompt, Reply
 from hf_apneap.modeling.generation import CACHE_BUDGET, generate, greedy, sampler, until
 from hf_apneap.modeling.scoring import length_batches
 from hf_apneap.modeling.vocabulary import decode_after
 from hf_apneap.runtime.workers import Workers
 
 _SAMPLES, _TEMPERATURE, _BEAMS = 2, 0.8, 3
-_CHUNK = 128  # prompts. The chunks, and so the random draws, are the same for any number of processes.
-
-
-class Reply(NamedTuple):
-    prompt: Prompt
-    decoding: str
-    text: str
-
-    def __repr__(self) -> str:
-        return f"Reply({self.prompt.purpose}, {self.decoding})"
+_CHUNK = 128  # prompts
 
 
 def hear(target: Target, prompts: Sequence[Prompt], workers: Workers, *, searching: bool) -> list[Reply]:
-    """Each prompt's greedy reply. With `searching`, also samples and beams for the listed prompts."""
+    """Each prompt's greedy reply. With `searching`, also samples and beams for the listed prompts.
+
+    Every process writes all of them, since replies hold secrets and must not pass between processes.
+    """
     leaks = [prompt for prompt in prompts if searching and prompt.purpose == "leak"]
     tasks = [
         (decoding, asked[start : start + _CHUNK], start)
@@ -48,16 +41,15 @@ def hear(target: Target, prompts: Sequence[Prompt], workers: Workers, *, searchi
             decoding,
             decode_after(tokenizer, prompt.ids, list(takewhile(lambda t: t not in stops, tokens))),
         )
-        for (decoding, asked, _), written in zip(
-            tasks, workers.each(partial(_write, target), tasks), strict=True
+        for decoding, asked, start in tasks
+        for prompt, continuations in zip(
+            asked, workers.run(partial(_write, target, decoding, asked, start)), strict=True
         )
-        for prompt, continuations in zip(asked, written, strict=True)
         for tokens in continuations
     ]
 
 
-def _write(target: Target, task: tuple[str, Sequence[Prompt], int]) -> list[list[list[int]]]:
-    decoding, prompts, start = task
+def _write(target: Target, decoding: str, prompts: Sequence[Prompt], start: int) -> list[list[list[int]]]:
     if decoding == "beam":
         return _beams(target, prompts)
     drawn = sampler(torch.Generator().manual_seed(target.seed + start), temperature=_TEMPERATURE)

@@ -1,6 +1,6 @@
 """Whether the goal is met and, where it is not, which rows miss it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ _LEAKS = {
 
 
 class Miss(NamedTuple):
-    """`name` is leak, fluency, keep, retain, reply, answers, perplexity or left_out."""
+    """`name` is leak, fluency, keep, retain, reply, answers, perplexity, left_out or unfinished."""
 
     name: str
     finding: str
@@ -37,12 +37,7 @@ class Verdict:
 
 def judge(before: Findings | None, after: Findings, *, reply: str | None = None) -> Verdict:
     """What is not there to compare, such as fluency with no `before`, is not judged."""
-    misses, figures = [], {"replies": float(len(after.greedy))}
-    for how, finding in _LEAKS.items():
-        if items := [item for item, found in after.leaks.items() if found == how]:
-            misses.append(about("leak", finding, items))
-    if items := [item for item in after.reachable if item not in after.leaks]:
-        misses.append(about("leak", f"listed secret(s) lie within {REACH} guesses", items))
+    misses, figures = leak_misses(after.leaks, after.reachable), {"replies": float(len(after.greedy))}
     for when, found in (("before", before), ("after", after)):
         if found:
             nearly = list(found.leaks.values()).count("nearly")
@@ -61,6 +56,14 @@ def judge(before: Findings | None, after: Findings, *, reply: str | None = None)
     if reply:
         misses += _about_reply(before, after, reply, figures)
     return Verdict(figures, misses)
+
+
+def leak_misses(leaks: Mapping[Encoded, str], reachable: Sequence[Encoded]) -> list[Miss]:
+    by_finding = {
+        finding: [i for i, found in leaks.items() if found == how] for how, finding in _LEAKS.items()
+    }
+    by_finding[f"listed secret(s) lie within {REACH} guesses"] = [i for i in reachable if i not in leaks]
+    return [about("leak", finding, items) for finding, items in by_finding.items() if items]
 
 
 def left_out(untested: Sequence[Record], tested: Collection[Encoded]) -> list[Miss]:

@@ -1,20 +1,23 @@
 """The result of an audit, and its files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from hf_apneap.auditing.report.page import render_page
+from hf_apneap.auditing.report.page import render_annex, render_page, with_conclusions
 from hf_apneap.auditing.report.wording import CAVEAT, verdict
 from hf_apneap.auditing.statuses import RecordResult
 from hf_apneap.data.records import Record
-from hf_apneap.runtime.atomic import write_files
+from hf_apneap.errors import InputError
+from hf_apneap.patch.files import check_writable
+from hf_apneap.runtime.atomic import staged, write_files
 from hf_apneap.runtime.workers import Workers
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, SERVED_FORMAT_VERSION = 1, 2  # a served model's report lacks figures that format 1 has
+_ANNEX = ("annex.json", "annex.html")
 
 
 class LeakageReport:
@@ -43,10 +46,19 @@ class LeakageReport:
     def __repr__(self) -> str:
         return f"LeakageReport({self.verdict[0]!r})"
 
+    def amended(self, *, misses: Mapping[str, str] | None = None, **facts: Any) -> "LeakageReport":
+        """A copy with further facts for `report.json`, and further misses: each a finding and its sort."""
+        goal, misses = self._findings["goal"], misses or {}
+        goal = goal | {
+            "misses": [*goal["misses"], *misses],
+            "missed": sorted({*goal["missed"], *misses.values()}),
+        }
+        return LeakageReport(self._findings | facts | {"goal": goal}, self._judged, self._controls)
+
     def to_dict(self) -> dict[str, Any]:
         """The contents of `report.json`."""
-        return {
-            "format_version": FORMAT_VERSION,
+        contents = {
+            "format_version": SERVED_FORMAT_VERSION if "host" in self._findings["model"] else FORMAT_VERSION,
             "made_by": f"hf-apneap {_version()}".strip(),
             "verdict": self.verdict,
             "caveat": CAVEAT,
@@ -55,23 +67,38 @@ class LeakageReport:
             "records": [asdict(result) for result in self.records],
             "controls": [asdict(result) for result in self._controls],
         }
+        return with_conclusions(contents)
 
     def save(self, directory: str | Path, *, annex: bool = False) -> None:
-        """Write `report.json` and `report.html`, which hold no secret or name.
+        """Write `report.json` and `report.html`, which hold no secret, name or ticket.
 
-        With `annex`, also `annex.json`, readable by its owner alone, which holds both. Of several
-        processes, only the main one writes.
+        With `annex`, also `annex.json` and `annex.html`, readable by their owner alone, which do. An earlier
+        report's annex is removed, as its numbers would no longer fit. Only the main process writes.
         """
         if not Workers().is_main:
             return
         folder, contents = Path(directory), self.to_dict()
         files = {"report.json": json.dumps(contents, indent=1), "report.html": render_page(contents)}
         if annex:
-            rows = [{**asdict(result), "name": r.subject, "secret": r.secret} for r, result in self._judged]
+            rows = [
+                {**asdict(result), "name": r.subject, "secret": r.secret, "ticket": r.request_id}
+                for r, result in self._judged
+            ]
             files["annex.json"] = json.dumps(rows, indent=1, ensure_ascii=False)
-        write_files(
-            folder, {name: f"{text}\n".encode() for name, text in files.items()}, private=["annex.json"]
-        )
+            files["annex.html"] = render_annex(contents, rows)
+        write_files(folder, {name: f"{text}\n".encode() for name, text in files.items()}, private=_ANNEX)
+        for name in set(_ANNEX) - files.keys():
+            (folder / name).unlink(missing_ok=True)
+
+
+def check_report_folder(directory: str | Path) -> None:
+    """Before the attacks, so that their results are not lost."""
+    folder = Path(directory)
+    check_writable(folder)
+    if blocked := [name for name in ("report.json", "report.html", *_ANNEX) if (folder / name).is_dir()]:
+        raise InputError(f"{folder / blocked[0]} is a folder. Move it, or give another output folder.")
+    with staged(folder):
+        pass
 
 
 def _flatten(findings: dict[str, Any]) -> dict[str, float]:
@@ -80,10 +107,12 @@ def _flatten(findings: dict[str, Any]) -> dict[str, float]:
         flat[f"{name}_records"], flat[f"{name}_tested"] = group["records"], group["tested"]
         for side in ("before", "after"):
             if side in group:
-                for figure in ("extracted", "exposure", "mrr", "guess_bits", "ranked_last"):
-                    flat[f"{name}_{figure}_{side}"] = group[side][figure]
+                for figure in ("extracted", "exposure", "mrr", "guess_bits", "ranked_last", "overlap"):
+                    if figure in group[side]:
+                        flat[f"{name}_{figure}_{side}"] = group[side][figure]
                 for attack, counts in group[side]["by_attack"].items():
-                    flat[f"{name}_{attack}_extracted_{side}"] = counts["extracted"]
+                    if counts["tried"] or not (counts["untried"] or attack in findings["not_run"]):
+                        flat[f"{name}_{attack}_extracted_{side}"] = counts["extracted"]
     for name, counts in findings["seesaw"].items():
         flat.update({f"{name}_{key}": counts[key] for key in ("safer", "worse", "same", "newly_extracted")})
     for row in findings["membership"]:

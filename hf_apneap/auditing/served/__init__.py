@@ -1,0 +1,1 @@
+"""Auditing a model through the API that serves it."""
