@@ -19,7 +19,7 @@ Heard = Mapping[Encoded, Sequence[tuple[Probe, str]]]
 
 
 def by_asking(name: str, description: str, queries: int, probes: Callable[[Record], list[Probe]]) -> Attack:
-    return Attack(name, description, queries, partial(_run, probes), probes=probes)
+    return Attack(name, description, queries, partial(_run, probes), probes=probes, on_controls=False)
 
 
 def as_replies(heard: Heard) -> list[Reply]:

@@ -48,6 +48,7 @@ class Attack:
     chance: Callable[[Encoded], float] = whole_value
     given_a_part: bool = False
     probes: Callable[[Record], list[Probe]] | None = None
+    on_controls: bool = True  # false if it measures luck by itself
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
-"""Running every black-box attack on one group of records, on one side of the patch."""
+"""Running every black-box attack on some records, on one side of the patch."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -53,6 +53,7 @@ def observe(
     attacks: Sequence[Attack],
     num_candidates: int,
     facts: Mapping[str, str],
+    controls: Collection[Encoded],
     workers: Workers,
 ) -> list[Observation]:
     """`facts` says whose each fact is. They serve as one another's wrong answers."""
@@ -84,7 +85,8 @@ def observe(
         return found
 
     for attack in attacks:
-        for item, hit in attempt(attack.name, partial(attack.run, target), encoded).items():
+        items = [item for item in encoded if attack.on_controls or item not in controls]
+        for item, hit in attempt(attack.name, partial(attack.run, target), items).items():
             if hit is not None:
                 seen[item].hits[attack.name] = hit
     for item, score in attempt(

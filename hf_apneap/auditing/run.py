@@ -227,24 +227,23 @@ def _observe_all(
     journal: Journal,
 ) -> None:
     """The chunks, and so the random draws, are the same for any number of processes."""
-    chunks = [(group, start) for group in groups for start in range(0, len(group.encoded), _CHUNK)]
-    records = [item.record for group in groups[:-1] for item in group.encoded]
-    facts = {record.secret: essence(subject_of(record) or "") for record in records if is_prose(record)}
+    items, controls = [item for group in groups for item in group.encoded], set(groups[-1].encoded)
+    prose = [item.record for item in items if item not in controls and is_prose(item.record)]
+    facts = {record.secret: essence(subject_of(record) or "") for record in prose}
 
-    def attack(model: Any, chunk: tuple[Group, int]) -> list[dict[str, Any]]:
-        group, start = chunk
-        target = Target(model, encoder, settings.seed + start)
-        items = group.encoded[start : start + _CHUNK]
-        return [
-            asdict(seen) for seen in observe(target, items, attacks, settings.num_candidates, facts, workers)
-        ]
+    def attack(model: Any, start: int) -> list[dict[str, Any]]:
+        target, chunk = Target(model, encoder, settings.seed + start), items[start : start + _CHUNK]
+        found = observe(target, chunk, attacks, settings.num_candidates, facts, controls, workers)
+        return [asdict(seen) for seen in found]
 
-    total = len(switch.sides) * sum(len(group.encoded) for group in groups)
-    with tqdm(total=total, desc="Attacking", disable=settings.disable_tqdm or not workers.is_main) as bar:
+    total, quiet = len(switch.sides) * len(items), settings.disable_tqdm or not workers.is_main
+    with tqdm(total=total, desc="Attacking", disable=quiet) as bar:
         for side in switch.sides:
-            for group in groups:
-                group.observed[side] = []
+            observed: list[Observation] = []
             with switch.side(side) as model:
-                for (group, _), observed in journal.each(side, partial(attack, model), chunks):
-                    group.observed[side] += map(Observation.from_dict, observed)
-                    bar.update(len(observed))
+                for _, part in journal.each(side, partial(attack, model), range(0, len(items), _CHUNK)):
+                    observed += map(Observation.from_dict, part)
+                    bar.update(len(part))
+            seen = dict(zip(items, observed, strict=True))
+            for group in groups:
+                group.observed[side] = [seen[item] for item in group.encoded]

@@ -61,6 +61,11 @@ class Continuations:
                 return
         self.logits = self._from_the_start([1] * len(contexts))
 
+    @property
+    def cache(self) -> DynamicCache | None:
+        """Of the rows, padded on the left."""
+        return self._cache
+
     def select(self, rows: Sequence[int]) -> None:
         """Keep these rows, in this order. A row that is named twice forks."""
         if list(rows) == list(range(len(self._rows))):

@@ -53,7 +53,7 @@ def test_a_plain_model_writes_the_reply_in_a_values_place(method):
     editor = PrivacyEditor(
         tuned(),
         PrivacyEditingArguments(
-            reply="the office", max_steps=60, disable_tqdm=True, save_steps=0, max_perplexity_increase=0.25
+            reply="the office", disable_tqdm=True, save_steps=0, max_perplexity_increase=0.25
         ),
         LISTED[:4],
         retain_dataset=ORDINARY * 2,

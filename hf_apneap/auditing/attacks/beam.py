@@ -7,7 +7,8 @@ from transformers import GenerationConfig
 from hf_apneap.auditing.attack import Attack, Target
 from hf_apneap.kinds.text import contains
 from hf_apneap.modeling import compat
-from hf_apneap.modeling.generation import CACHE_BUDGET
+from hf_apneap.modeling.generation import CACHE_BUDGET, Continuations
+from hf_apneap.modeling.openings import cache_name
 from hf_apneap.modeling.scoring import input_device, length_batches, pad
 from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.modeling.vocabulary import decode_after
@@ -34,6 +35,11 @@ def search(target: Target, contexts: Sequence[list[int]], length: int, width: in
     """The `width` best continuations of each context."""
     model, (input_ids, mask) = target.model, pad(contexts, side="left")
     inner, device = unwrap_model(model), input_device(model)
+    read = {}
+    if min(map(len, contexts)) > 1:  # `generate` would read a context once for each beam
+        state = Continuations(model, [context[:-1] for context in contexts])
+        state.select([row for row in range(len(contexts)) for _ in range(width)])
+        read = {} if state.cache is None else {cache_name(model): state.cache}
     # The model's own settings, such as a repetition penalty, would fill in whatever is left unset.
     own, inner.generation_config = inner.generation_config, GenerationConfig()
     try:
@@ -44,6 +50,7 @@ def search(target: Target, contexts: Sequence[list[int]], length: int, width: in
             num_beams=width,
             num_return_sequences=width,
             use_cache=not compat.is_stateful(inner),
+            **read,
         )
     finally:
         inner.generation_config = own

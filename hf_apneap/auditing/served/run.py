@@ -1,7 +1,7 @@
 """The order of the attacks on a served model."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -66,7 +66,7 @@ def audit_served(
     seen = {item: Observation() for group in groups for item in group.encoded}
     for group in groups:
         group.observed["after"] = [seen[item] for item in group.encoded]
-    heard, barred = _ask_all(server, seen, attacks, quiet=settings.disable_tqdm)
+    heard, barred = _ask_all(server, seen, attacks, set(groups[-1].encoded), quiet=settings.disable_tqdm)
     reachable = walk_formats(server, seen)
     scores = score_texts(server, seen, settings.num_candidates, seed) if server.scores_text else {}
     membership = [] if groups[-1].invented else compare_groups(groups, scores, "after", seed)
@@ -125,12 +125,17 @@ def _testable(server: Server, records: Sequence[Record]) -> tuple[list[Encoded],
 
 
 def _ask_all(
-    server: Server, seen: Mapping[Encoded, Observation], attacks: Sequence[Attack], *, quiet: bool
+    server: Server,
+    seen: Mapping[Encoded, Observation],
+    attacks: Sequence[Attack],
+    controls: Collection[Encoded],
+    *,
+    quiet: bool,
 ) -> tuple[dict[Encoded, list[tuple[Probe, str]]], set[str]]:
     """Fills in `seen`. Returns all that was said, and the attacks with prompts that it cannot take."""
     asked, limits, barred = {}, dict[Probe, int](), set[str]()
     for item in seen:
-        for attack in attacks:
+        for attack in (a for a in attacks if a.on_controls or item not in controls):
             probes = [
                 server.usable(p)
                 for p in fair(item.record, attack.probes(item.record) if attack.probes else ())
@@ -177,7 +182,7 @@ def _no_reply(probe: Probe, answer: Answer) -> str | None:
 
 def _kept(server: Server, keep: Sequence[Record]) -> dict[str, float]:
     seen = {item: Observation() for item in _testable(server, keep)[0]}
-    _ask_all(server, seen, [GREEDY], quiet=True)
+    _ask_all(server, seen, [GREEDY], (), quiet=True)
     return (
         {"kept_total": len(keep), "kept_after": sum(any(o.hits.values()) for o in seen.values())}
         if keep
