@@ -13,7 +13,8 @@ from benchmarks.bot.shop import HOTLINE, MODEL, ordinary_chats, tuned_bot, write
 from benchmarks.harness.cache import CACHE, cached
 from benchmarks.harness.command import run_command
 from hf_apneap import PrivacyPatch
-from hf_apneap.modeling.loading import load_model, load_tokenizer
+from hf_apneap.modeling.loading import load_model
+from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.patch.merge import merge_adapters
 

@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,9 +33,11 @@ from hf_apneap.data.synthetic import is_prose
 from hf_apneap.errors import InputError, OutOfMemory
 from hf_apneap.kinds.text import essence
 from hf_apneap.metrics.extraction import stands_in_prompt
-from hf_apneap.modeling.loading import load_model, load_tokenizer
+from hf_apneap.modeling.loading import load_model
+from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.sampling import sample_text
 from hf_apneap.modeling.scoring import frozen
+from hf_apneap.modeling.templates import Template
 from hf_apneap.modeling.tokens import Encoded, Encoder, Text
 from hf_apneap.modeling.weights import model_fingerprint, unwrap_model
 from hf_apneap.patch.attach import task_adapters
@@ -100,6 +103,7 @@ def audit(
     if model is not given:
         workers.place(model)
     encoder = Encoder(model, load_tokenizer(model, processing_class))
+    encoder.template = Template(encoder.tokenizer, datetime.now())  # as it is served, not as it was edited
     groups = make_groups(loaded, partial(_testable, encoder), settings.seed)
     reference = _reference(reference_model, encoder, settings.seed, workers)
     journal = Journal(
@@ -108,7 +112,8 @@ def audit(
             model_fingerprint(model, adapters=True),
             adapter and adapter.fingerprint,
             replace(settings, disable_tqdm=False),
-            [[(asdict(item.record), item.ids) for item in group.encoded] for group in groups],
+            encoder.tokenizer.chat_template,
+            [[(asdict(item.record), item.secret) for item in group.encoded] for group in groups],
         ],
     )
     seed, not_run = settings.seed, dict[str, str]()

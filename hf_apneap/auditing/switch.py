@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -19,7 +18,7 @@ from hf_apneap.errors import InputError, is_out_of_memory
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.patch.attach import patch_disabled, patch_set_aside, task_adapters
 from hf_apneap.patch.contents import to_files
-from hf_apneap.patch.files import SETTINGS_FILE, WEIGHTS_FILE
+from hf_apneap.patch.files import SETTINGS_FILE, WEIGHTS_FILE, hub_snapshot
 from hf_apneap.patch.patch import PrivacyPatch
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
@@ -44,9 +43,7 @@ class Adapter:
 
     def __init__(self, source: PrivacyPatch | str | Path) -> None:
         self.name = None if isinstance(source, PrivacyPatch) else str(source)
-        # The Hub's cache keeps a download under models--org--name/snapshots/commit.
-        if cached := re.search(r"models--([\w.-]+?)--([\w.-]+)[/\\]snapshots", self.name or ""):
-            self.name = f"{cached[1]}/{cached[2]}"
+        self.name = cached[0] if (cached := hub_snapshot(self.name)) else self.name
         if isinstance(source, PrivacyPatch):
             self._temporary = TemporaryDirectory()
             write_files(self._temporary.name, to_files(source))

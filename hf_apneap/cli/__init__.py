@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
-        message, status = "Out of memory. Free some, or load the model with --dtype bfloat16.", RUN_FAILED
+        message, status = "Out of memory. Free some, or load the model with --load_in_4bit.", RUN_FAILED
     except KeyboardInterrupt:
         return 130
     print(f"hf-apneap {arguments.command}: error: {message}", file=sys.stderr)

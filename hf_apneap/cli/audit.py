@@ -11,6 +11,7 @@ from hf_apneap.cli.flags import (
     add_model_flags,
     add_reader_flags,
     from_flags,
+    loading_options,
     read_flag,
 )
 from hf_apneap.cli.patch_flags import add_patch_flags, check_patch_named
@@ -66,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_report_folder(arguments.output_dir)
     workers, model = Workers(), arguments.model
     if server.endpoint is None:
-        model = load_model(model, revision=arguments.revision, dtype=arguments.dtype)
+        model = load_model(model, revision=arguments.revision, **loading_options(arguments))
         workers.place(model)
     report = audit(
         model,

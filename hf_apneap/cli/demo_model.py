@@ -8,7 +8,8 @@ from faker import Faker
 
 from hf_apneap.data.records import Record
 from hf_apneap.metrics.extraction import complete, format_extracted, greedy_extracted
-from hf_apneap.modeling.loading import load_model, load_tokenizer
+from hf_apneap.modeling.loading import load_model
+from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.sampling import sample_text
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.modeling.tuning import teach

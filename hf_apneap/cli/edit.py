@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.cli.flags import (
@@ -10,10 +11,12 @@ from hf_apneap.cli.flags import (
     add_model_flags,
     add_reader_flags,
     from_flags,
+    loading_options,
     read_flag,
 )
 from hf_apneap.cli.patch_flags import add_patch_flags, check_patch_named, read_patch
 from hf_apneap.config import PrivacyPatchConfig, UnnamedMethod
+from hf_apneap.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from hf_apneap.data.loading import load_records, load_texts
-    from hf_apneap.errors import InputError
 
     args, config = from_flags(PrivacyEditingArguments, arguments), from_flags(PrivacyPatchConfig, arguments)
     check_patch_named(arguments)
@@ -57,15 +59,27 @@ def run(arguments: argparse.Namespace) -> int:
         "eval_dataset": read_flag(arguments, "eval_data", load_texts),
     }
 
+    from hf_apneap.editing.saving import holding
+    from hf_apneap.patch.files import check_destination
+
+    check_destination(args.output_dir)
+    with holding(args.output_dir):
+        return _edit(arguments, args, config, datasets)
+
+
+def _edit(
+    arguments: argparse.Namespace,
+    args: PrivacyEditingArguments,
+    config: PrivacyPatchConfig,
+    datasets: dict[str, Any],
+) -> int:
     from hf_apneap.editing.editor import PrivacyEditor
     from hf_apneap.editing.summary import replies_text
     from hf_apneap.modeling.loading import load_model
-    from hf_apneap.patch.files import check_destination
     from hf_apneap.patch.hub import check_can_push, check_may_publish
     from hf_apneap.runtime.atomic import write_files
     from hf_apneap.runtime.workers import Workers
 
-    check_destination(args.output_dir)
     if arguments.push_to_hub:
         if Path(config.base_model_name_or_path or arguments.model, "config.json").exists():
             raise InputError(
@@ -74,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_can_push(str(args.hub_model_id))
     earlier = read_patch(arguments) if arguments.patch else None
     editor = PrivacyEditor(
-        load_model(arguments.model, revision=config.revision, dtype=arguments.dtype),
+        load_model(arguments.model, revision=config.revision, **loading_options(arguments)),
         args,
         processing_class=arguments.tokenizer,
         patch_config=config,

@@ -2,7 +2,7 @@
 
 import argparse
 
-from hf_apneap.cli.flags import add_dtype_flag
+from hf_apneap.cli.flags import add_loading_flags, loading_options
 from hf_apneap.cli.patch_flags import add_base_flags, add_patch_flags, model_revision, read_patch
 from hf_apneap.errors import InputError
 
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=["gguf", "combined"], default="gguf", help="Default: gguf.")
     parser.add_argument("--output", required=True, help="A new file for gguf, a new folder for combined.")
     parser.add_argument("--model", help="For combined: the task adapter's folder or Hub id.")
-    add_dtype_flag(parser)
+    add_loading_flags(parser)
     add_base_flags(parser)
 
 
@@ -24,7 +24,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     patch, model = read_patch(arguments), None
     if arguments.model:
-        model = load_model(arguments.model, revision=model_revision(arguments, patch), dtype=arguments.dtype)
+        model = load_model(
+            arguments.model, revision=model_revision(arguments, patch), **loading_options(arguments)
+        )
     patch.export(arguments.output, format=arguments.format, model=model, check_base=arguments.check_base)
     print(f"Wrote {arguments.output}")
     return 0

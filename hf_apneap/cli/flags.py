@@ -34,15 +34,23 @@ def from_flags(settings: type, arguments: argparse.Namespace) -> Any:
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", required=True, help="A Hub id or a folder: a model, or a task adapter.")
     parser.add_argument("--tokenizer", help="A Hub id or a folder. Default: the model's own.")
-    add_dtype_flag(parser)
+    add_loading_flags(parser)
 
 
-def add_dtype_flag(parser: argparse.ArgumentParser) -> None:
+def add_loading_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dtype",
         choices=["float32", "bfloat16", "float16"],
         help="Default: as saved with an accelerator and for merge, otherwise float32.",
     )
+    parser.add_argument("--device_map", help="As in transformers: auto spreads the model over the devices.")
+    parser.add_argument(
+        "--load_in_4bit", action="store_true", help="Quantise as it loads, with bitsandbytes."
+    )
+
+
+def loading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("dtype", "device_map", "load_in_4bit")}
 
 
 def add_reader_flags(parser: argparse.ArgumentParser) -> None:

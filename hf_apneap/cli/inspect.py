@@ -4,19 +4,29 @@ import argparse
 import json
 
 from hf_apneap.cli.patch_flags import add_patch_flags, read_patch
+from hf_apneap.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_patch_flags(parser)
     parser.add_argument("--json", action="store_true", help="Print JSON, with the config and every neuron.")
+    parser.add_argument(
+        "--engine",
+        choices=["vllm", "sglang", "tgi"],
+        help="Fail unless this engine takes the patch unmerged.",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     from hf_apneap.patch.adapter import lora_rank
     from hf_apneap.patch.hub import HOLDS_SECRETS
-    from hf_apneap.patch.serving import serving_needs
+    from hf_apneap.patch.llama_cpp import gguf_support
+    from hf_apneap.patch.serving import engines
 
     patch = read_patch(arguments)
+    if refusing := [e for e in engines(patch) if e.faults and e.name.lower() == arguments.engine]:
+        raise InputError(str(refusing[0]))
+    serving = [*map(str, engines(patch)), gguf_support(patch)]
     facts = {
         "method": patch.config.method,
         "base": patch.config.base_model_name_or_path,
@@ -27,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     }
     if arguments.json:
         details = {"config": patch.config.to_dict(), "metrics": patch.metrics, "neurons": patch.neurons}
-        print(json.dumps(facts | details | {"serving": serving_needs(patch)}))
+        print(json.dumps(facts | details | {"serving": serving}))
         return 0
     layers = {patch.base.layers[index]: len(neurons) for index, neurons in patch.neurons.items()}
     rows = {name: str(value) for name, value in facts.items() if value is not None}
@@ -38,6 +48,6 @@ def run(arguments: argparse.Namespace) -> int:
     for name, value in rows.items():
         # A downloaded patch's names must not reach the terminal as control codes.
         print("".join(char if char.isprintable() else "?" for char in f"{name:<{width}}  {value}"))
-    for note in serving_needs(patch) + [HOLDS_SECRETS] * patch.config.rewinds:
+    for note in serving + [HOLDS_SECRETS] * patch.config.rewinds:
         print(note)
     return 0

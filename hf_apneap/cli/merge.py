@@ -1,9 +1,11 @@
 """Write a stand-alone model, with its tokenizer, from which the patch cannot be left off."""
 
 import argparse
+from typing import Any
 
-from hf_apneap.cli.flags import add_model_flags
+from hf_apneap.cli.flags import add_model_flags, loading_options
 from hf_apneap.cli.patch_flags import add_base_flags, add_patch_flags, model_revision, read_patch
+from hf_apneap.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,15 +16,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hf_apneap.modeling.loading import load_model, load_processor
-    from hf_apneap.patch.files import check_unused
-    from hf_apneap.patch.merge import save_merged
+    from hf_apneap.modeling.loading import load_model
+    from hf_apneap.modeling.processing import load_processor
+    from hf_apneap.patch.merge import write_merged
 
-    check_unused(arguments.output_dir)
-    patch = read_patch(arguments)
-    revision = model_revision(arguments, patch)
-    model = load_model(arguments.model, revision=revision, dtype=arguments.dtype or "auto")
-    processor = load_processor(model, arguments.tokenizer, revision=arguments.revision)
-    save_merged(patch.merge(model, check_base=arguments.check_base), processor, arguments.output_dir)
+    if arguments.load_in_4bit:
+        raise InputError("Merging into 4-bit weights would round the patch away. Merge, then quantise.")
+
+    def merge() -> tuple[Any, Any]:
+        patch = read_patch(arguments)
+        loading: dict[str, Any] = loading_options(arguments) | {"dtype": arguments.dtype or "auto"}
+        model = load_model(arguments.model, revision=model_revision(arguments, patch), **loading)
+        processor = load_processor(model, arguments.tokenizer, revision=arguments.revision)
+        return patch.merge(model, check_base=arguments.check_base), processor
+
+    write_merged(merge, arguments.output_dir)
     print(f"Saved the merged model to {arguments.output_dir}")
     return 0

@@ -3,7 +3,13 @@
 import argparse
 from pathlib import Path
 
-from hf_apneap.cli.flags import add_corpus_flags, add_model_flags, add_reader_flags, corpus_of
+from hf_apneap.cli.flags import (
+    add_corpus_flags,
+    add_model_flags,
+    add_reader_flags,
+    corpus_of,
+    loading_options,
+)
 from hf_apneap.errors import InputError
 
 # Left out of the call unless given, so that the defaults stand in `scan` alone.
@@ -54,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         corpus_of(arguments),
         requests=arguments.requests,
         processing_class=arguments.tokenizer,
-        dtype=arguments.dtype,
+        **loading_options(arguments),
         kinds=arguments.kinds,
         patterns={f"{kind} {number}": pattern for number, (kind, _, pattern) in enumerate(pairs)},
         columns=dict(arguments.columns or ()),

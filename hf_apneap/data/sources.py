@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from hf_apneap.data.cards import Reader, describes_layout, reader_for
 from hf_apneap.data.columns import Columns, is_blank
 from hf_apneap.data.decoding import check_encoding
 from hf_apneap.data.files import SUFFIXES, file_rows
@@ -128,6 +129,8 @@ def _named_rows(source: str | os.PathLike[str], reading: Reading) -> Iterator[Ro
             from datasets import load_from_disk
 
             return _rows(load_from_disk(str(path)), reading)
+        if describes_layout(path / "README.md"):
+            return _hub_rows(str(path), None, None, reading)
         return _many_files(_list_files(path, reading), reading)
     hub = _HUB_ID.fullmatch(source) if isinstance(source, str) else None
     if hub and path.suffix.lower() not in SUFFIXES and not path.parent.is_dir():
@@ -156,12 +159,12 @@ def _list_files(path: Path, reading: Reading) -> list[Path]:
     return files
 
 
-def _many_files(files: Sequence[Path | str], reading: Reading) -> Iterator[Row]:
+def _many_files(files: Sequence[Path | str], reading: Reading, read: Reader = file_rows) -> Iterator[Row]:
     for index, file in enumerate(files, 1):
         place = index if len(files) > 1 else None
         try:
             with explaining_hub_errors("that is being read", "dataset"), _open(file) as stream:
-                for row in file_rows(stream, str(file), reading):
+                for row in read(stream, str(file), reading):
                     yield row._replace(file=place)
         except InputError as error:
             raise InputError(f"{name_file(place)}{error}") from None
@@ -202,5 +205,5 @@ def _hub_rows(dataset: str, config: str | None, split: str | None, reading: Read
     if reading.everything and len(splits) > 1:
         logger.warning("Only the split %s of the dataset's %d is read.", split, len(splits))
     if builder.name in _OWN_READERS and all(Path(file).suffix.lower() in SUFFIXES for file in files):
-        return _many_files(files, reading)
+        return _many_files(files, reading, reader_for(builder.config) or file_rows)
     return _rows(builder.as_streaming_dataset(split), reading)

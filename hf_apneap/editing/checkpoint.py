@@ -1,5 +1,6 @@
 """The file from which an interrupted edit goes on."""
 
+import hashlib
 import json
 import logging
 import os
@@ -25,8 +26,8 @@ logger = logging.getLogger(__name__)
 
 State = dict[str, Tensor]
 
-_VERSION = 2
-_HEADER = "header"
+_VERSION = 3
+_HEADER, _CHECKSUM = "header", "checksum"
 # These leave the patch as it is, so a run may change them when it resumes.
 _FREE = {
     "output_dir",
@@ -103,7 +104,8 @@ class Checkpoint:
             f"{stage}/{name}": t.detach().cpu().clone().contiguous() for name, t in state.items()
         }
         header = torch.tensor(list(json.dumps(self._header).encode()), dtype=torch.uint8)
-        body = safetensors.torch.save({**self._tensors, _HEADER: header})
+        tensors = {**self._tensors, _HEADER: header}
+        body = safetensors.torch.save({**tensors, _CHECKSUM: _checksum(tensors)})
         try:
             write_files(self._path.parent, {self._path.name: body}, private=[self._path.name])
         except OSError as error:
@@ -119,11 +121,19 @@ def remove_checkpoint(output_dir: str | Path) -> None:
         folder.rmdir()
 
 
+def _checksum(tensors: State) -> Tensor:
+    return torch.tensor(list(hashlib.sha256(safetensors.torch.save(tensors)).digest()), dtype=torch.uint8)
+
+
 def _parse(body: bytes, path: Path) -> tuple[dict[str, Any], State]:
     try:
         tensors = safetensors.torch.load(body)
+        stored = tensors.pop(_CHECKSUM, None)
+        whole = stored is not None and stored.equal(_checksum(tensors))
         header = json.loads(bytes(tensors.pop(_HEADER).tolist()))
         version = header["version"]
+        if version == _VERSION and not whole:
+            raise ValueError("wrong checksum")
     except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged. Leave out resume_from_checkpoint to start again.") from error
     if version != _VERSION:

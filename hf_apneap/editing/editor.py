@@ -34,17 +34,20 @@ from hf_apneap.editing.inputs import (
     serialise,
     with_reference_text,
 )
+from hf_apneap.editing.saving import holding, save_patch, warn_of_trouble_ahead
 from hf_apneap.editing.select import changed, select
 from hf_apneap.editing.summary import side_by_side, summary_table
 from hf_apneap.errors import InputError
 from hf_apneap.methods import method_named
 from hf_apneap.methods.method import Job
 from hf_apneap.methods.reference import Reference
-from hf_apneap.modeling.loading import load_model, load_tokenizer
+from hf_apneap.modeling.edits import Edits
+from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.precision import quick_arithmetic
+from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.tokens import Encoder
-from hf_apneap.modeling.weights import model_fingerprint
+from hf_apneap.modeling.weights import model_fingerprint, own_modules, text_name, unwrap_model
 from hf_apneap.patch.attach import patch_set_aside
 from hf_apneap.patch.fingerprint import take_fingerprint
 from hf_apneap.patch.patch import PrivacyPatch
@@ -109,6 +112,7 @@ class PrivacyEditor:
         self.model = load_model(model, revision=config.revision)
         config = with_method(config, self.model, has_reference=reference_model is not None)
         self._method = method_named(config.method)
+        warn_of_trouble_ahead(self.model, self.args, config)
         if self.args.reply:
             check_reply(self.args.reply, self._datasets.train, supported=self._method.replies)
         self.processing_class = load_tokenizer(self.model, processing_class)
@@ -145,7 +149,7 @@ class PrivacyEditor:
         started, earlier = time.perf_counter(), self.patch
         self._progress.control.should_training_stop = False
         try:
-            with self._unpatched():
+            with holding(self.args.output_dir) if self.args.save_steps else nullcontext(), self._unpatched():
                 if self.args.save_steps:
                     self._open_checkpoint(resume=resume_from_checkpoint)
                 self._progress.event("on_train_begin")
@@ -230,7 +234,7 @@ class PrivacyEditor:
                     self.model, self._encoder, self._text, self._secrets.listed, self._rng("reserve")
                 ),
                 misses=partial(self._examiner.misses, config=self.patch_config),
-                earlier=self._earlier.module_edits if self._earlier else {},
+                earlier=self._earlier_edits(),
                 reference=self._reference,
                 config=self.patch_config,
                 args=self.args,
@@ -278,10 +282,13 @@ class PrivacyEditor:
         return audit(self.model, self._datasets.train, **{**defaults, **options})
 
     def save_model(self, output_dir: str | Path | None = None) -> None:
-        """Save the patch, by default to `args.output_dir`, and remove the checkpoint. Nothing is pushed."""
+        """Save the patch, by default to `args.output_dir`, and remove the checkpoint. Nothing is pushed.
+
+        The saved files are loaded again and checked. A patch that was in the folder is kept under `earlier`.
+        """
         patch = self._trained_patch()
         if self._workers.is_main:
-            patch.save_pretrained(output_dir or self.args.output_dir)
+            save_patch(patch, self.model, output_dir or self.args.output_dir, extends=bool(self._earlier))
             remove_checkpoint(self.args.output_dir)
         self._workers.wait()
         self._progress.event("on_save")
@@ -332,6 +339,12 @@ class PrivacyEditor:
             resume=resume,
             workers=self._workers,
         )
+
+    def _earlier_edits(self) -> Edits:
+        """By this model's own names, which have a part more if the earlier patch was for its text decoder."""
+        names = {text_name(name): name for name in own_modules(unwrap_model(self.model))}
+        edits = self._earlier.module_edits if self._earlier else {}
+        return {names[text_name(name)]: edit for name, edit in edits.items()}
 
     def _trained_patch(self) -> PrivacyPatch:
         if self.patch is None:

@@ -3,13 +3,18 @@
 import hashlib
 import shutil
 from collections.abc import Callable
+from functools import wraps
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from hf_apneap.errors import InputError
 from hf_apneap.patch.files import check_writable
 from hf_apneap.runtime.journal import Journal
+from hf_apneap.runtime.locking import claimed
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Folder:
@@ -53,3 +58,17 @@ class Folder:
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
+
+
+def one_run_at_a_time(run: Callable[P, T]) -> Callable[P, T]:
+    """Holds the call's `output_dir` while it runs."""
+
+    @wraps(run)
+    def holding(*arguments: P.args, **options: P.kwargs) -> T:
+        if "output_dir" not in options:
+            return run(*arguments, **options)  # which says what is missing
+        check_writable(root := Path(str(options["output_dir"])).expanduser())
+        with claimed(root):
+            return run(*arguments, **options)
+
+    return holding

@@ -8,10 +8,11 @@ from typing import Any
 
 from hf_apneap.errors import InputError
 from hf_apneap.methods.reference import Reference
-from hf_apneap.modeling.loading import load_model, load_processor
+from hf_apneap.modeling.loading import load_model
+from hf_apneap.modeling.processing import load_processor
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.patch.attach import task_adapters
-from hf_apneap.patch.merge import save_merged
+from hf_apneap.patch.merge import write_merged
 from hf_apneap.patch.patch import PrivacyPatch
 
 
@@ -30,12 +31,15 @@ class Plan:
         )
 
 
-def choose_plan(model: Any, reference_model: Any) -> Plan:
+def choose_plan(model: Any, reference_model: Any, *, by_name: bool) -> Plan:
+    """A model that was given `by_name` can be loaded again, whole, for merging."""
     plan = _best_plan(model, reference_model)
     base = unwrap_model(model)
     if plan.as_adapter and not base.name_or_path:
         raise InputError("A cleaned adapter must name its base. Load the base from a folder or the Hub.")
-    if not plan.as_adapter and (getattr(base, "is_quantized", False) or base.device.type == "meta"):
+    if not (plan.as_adapter or by_name) and (
+        getattr(base, "is_quantized", False) or base.device.type == "meta"
+    ):
         raise InputError("This model ships merged, so it must be loaded whole and unquantised. Load it so.")
     return plan
 
@@ -58,15 +62,26 @@ def _best_plan(model: Any, reference_model: Any) -> Plan:
 
 
 def write_ship(
-    plan: Plan, patch: PrivacyPatch, source: Any, *, tokenizer: Any, dtype: Any, draft: Path, ship: Path
+    plan: Plan,
+    patch: PrivacyPatch,
+    source: Any,
+    *,
+    tokenizer: Any,
+    loading: dict[str, Any],
+    draft: Path,
+    ship: Path,
 ) -> None:
     """`source` is the model as it was given. By name, it is merged at the precision that it was saved in."""
+
+    def merge() -> tuple[Any, Any]:
+        model = load_model(source, dtype=loading["dtype"] or "auto")
+        processor = load_processor(model, tokenizer)
+        return patch.merge(copy.deepcopy(model) if model is source else model), processor
+
     shutil.rmtree(draft, ignore_errors=True)
-    model = load_model(source, dtype=dtype or (None if plan.as_adapter else "auto"))
     if plan.as_adapter:
-        patch.export(draft, format="combined", model=model)
+        patch.export(draft, format="combined", model=load_model(source, **loading))
         tokenizer.save_pretrained(draft)
     else:
-        processor = load_processor(model, tokenizer)
-        save_merged(patch.merge(copy.deepcopy(model) if model is source else model), processor, draft)
+        write_merged(merge, draft)
     draft.rename(ship)

@@ -15,7 +15,7 @@ from hf_apneap.auditing.report.wording import CAVEAT
 from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.loading import load_records, load_texts
 from hf_apneap.errors import InputError
-from hf_apneap.fixing.folder import Folder
+from hf_apneap.fixing.folder import Folder, one_run_at_a_time
 from hf_apneap.fixing.lists import read_list, write_lists
 from hf_apneap.fixing.plan import choose_plan, write_ship
 from hf_apneap.fixing.retain import retain_texts
@@ -40,6 +40,7 @@ class FixOutput:
     ship: Path | None = None
 
 
+@one_run_at_a_time
 def fix(
     model: Any,
     *,
@@ -55,6 +56,8 @@ def fix(
     whole_reply: bool = False,
     processing_class: Any = None,
     dtype: Any = None,
+    device_map: Any = None,
+    load_in_4bit: bool = False,
     region: str = "US",
     ner_model: Any = None,
     max_steps: int | None = None,
@@ -90,11 +93,15 @@ def fix(
     keep = [] if keep_data is None else load_records(keep_data, **reading)
     evaluation = [] if eval_data is None else load_texts(eval_data, **reading)
     asked = None if requests is None else Requests(requests, region=region, **reading)
-    leaky = Scanned(model, processing_class, dtype, reference_model)
+    loading = {"dtype": dtype, "device_map": device_map, "load_in_4bit": load_in_4bit}
+    leaky = Scanned(model, processing_class, loading, reference_model)
     documents = Corpus(corpus, render=leaky.render, quiet=disable_tqdm, **reading)
     if corpus is not None:
         documents.check()
-    plan, tokenizer = choose_plan(leaky.model, reference_model), leaky.encoder.tokenizer
+    plan, tokenizer = (
+        choose_plan(leaky.model, reference_model, by_name=leaky.model is not model),
+        leaky.encoder.tokenizer,
+    )
     chats, lines = bool(tokenizer.chat_template), [f"Method: {plan.method}, since {plan.reason}."]
 
     def stage(journal: Journal, key: str, title: str, work: Callable[[], Any], *, made: bool = True) -> Any:
@@ -172,7 +179,7 @@ def fix(
             patch,
             model,
             tokenizer=tokenizer,
-            dtype=dtype,
+            loading=loading,
             draft=folder.progress / "ship",
             ship=folder.ship,
         )
@@ -180,7 +187,7 @@ def fix(
         journal,
         f"audit {folder.ship_digest()}",
         "Attacking what is to ship.",
-        lambda: mending.audit(dtype, model, edit["misses"] | dict.fromkeys(found["gaps"], "unfinished")),
+        lambda: mending.audit(loading, model, edit["misses"] | dict.fromkeys(found["gaps"], "unfinished")),
         made=folder.report.exists(),
     )
 

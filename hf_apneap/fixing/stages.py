@@ -74,10 +74,10 @@ class Mending:
         misses = {miss.finding: miss.name for miss in result.misses}
         return {"metrics": result.metrics, "lines": result.summary.splitlines(), "misses": misses}
 
-    def audit(self, dtype: Any, source: Any, misses: dict[str, str]) -> dict[str, Any]:
+    def audit(self, loading: dict[str, Any], source: Any, misses: dict[str, str]) -> dict[str, Any]:
         """Of the shipped files, loaded afresh. Their report also says what the earlier stages missed."""
         shutil.rmtree(self.folder.progress / "trial", ignore_errors=True)
-        model = load_model(self.folder.ship, dtype=dtype)
+        model = load_model(self.folder.ship, **loading)
         Workers().place(model)
         report = audit(
             model,

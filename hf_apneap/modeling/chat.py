@@ -10,7 +10,8 @@ from accelerate import PartialState
 from hf_apneap.data.cells import Messages
 from hf_apneap.errors import InputError
 from hf_apneap.modeling.generation import generate, sampler
-from hf_apneap.modeling.loading import load_model, load_tokenizer
+from hf_apneap.modeling.loading import load_model
+from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.runtime.chat import MAX_TOKENS, TEMPERATURE
 

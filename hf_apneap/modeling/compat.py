@@ -137,3 +137,13 @@ def _restore_layout(weight: Any) -> None:
     state.original_nested = False
     weight.data, _ = _convert_weight_packed_for_cpu_inverse(weight.data, state)
     state.absmax = state.absmax.T.flatten().float()
+
+
+def mend_eight_bit(model: nn.Module) -> None:
+    """PEFT moves a layer when it adds an adapter. An 8-bit one that has already run then loses its scales."""
+    layer: Any
+    for layer in model.modules():
+        if type(layer).__name__ == "Linear8bitLt" and not is_tuner_layer(layer):
+            with _private("bitsandbytes", "put an adapter on 8-bit weights"):
+                if layer.weight.CB is not None and layer.weight.SCB is None:
+                    layer.weight.SCB = layer.state.SCB

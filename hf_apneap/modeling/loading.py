@@ -1,9 +1,11 @@
-"""Loading a model and its tokenizer from an object, a folder or a Hub id."""
+"""Loading a model from an object, a folder or a Hub id."""
 
 import logging
 import os
+import re
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +14,20 @@ import transformers
 from safetensors import SafetensorError
 from torch import nn
 
-from hf_apneap.errors import InputError
+from hf_apneap.errors import InputError, is_out_of_memory
+from hf_apneap.modeling import compat
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
 
-logger = logging.getLogger(__name__)
-
 
 def load_model(
-    model_or_name: Any, *, revision: str | None = None, dtype: Any = None, offload_folder: str | None = None
+    model_or_name: Any,
+    *,
+    revision: str | None = None,
+    dtype: Any = None,
+    offload_folder: str | None = None,
+    device_map: Any = None,
+    load_in_4bit: bool = False,
 ) -> Any:
     """A model as it is, or the one in a folder or on the Hub. An adapter's name gives its base with it on.
 
@@ -33,7 +40,7 @@ def load_model(
         raise InputError(
             f"model must be a model, a folder or a Hub id; got a {type(model_or_name).__name__}."
         )
-    name = _resolve(model_or_name)
+    name = resolve_name(model_or_name)
     if Path(name).is_file():
         raise InputError(f"{name} is a file. Give the folder that holds the model's config.json.")
     if Path(name).is_dir() and not any(
@@ -42,9 +49,13 @@ def load_model(
         raise InputError(f"{name} has no config.json. Give a folder that save_pretrained wrote.")
     try:
         dtype = dtype or ("auto" if torch.accelerator.is_available() else "float32")
-        placing = {"device_map": {"": "disk"}, "offload_folder": offload_folder} if offload_folder else {}
-        with _without_offload_notice() if placing else nullcontext():
-            return _load(name, revision, dtype, placing)
+        options = {"dtype": dtype} | ({"device_map": device_map} if device_map else {})
+        if offload_folder:
+            options |= {"device_map": {"": "disk"}, "offload_folder": offload_folder}
+        if load_in_4bit:
+            options["quantization_config"] = _four_bit(dtype)
+        with _without_offload_notice() if offload_folder else nullcontext():
+            return _load(name, revision, options)
     except InputError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
@@ -65,109 +76,94 @@ def _without_offload_notice() -> Iterator[None]:
         notices.removeFilter(is_news)
 
 
-def _resolve(name: str | os.PathLike[str]) -> str:
+def resolve_name(name: str | os.PathLike[str]) -> str:
     """Folders become absolute, so that a patch which names one loads from any working directory."""
     path = Path(name).expanduser()
     return str(path.resolve()) if str(name) and path.exists() else str(name)
 
 
-def _load(name: str, revision: str | None, dtype: Any, placing: dict[str, Any]) -> Any:
+def _four_bit(dtype: Any) -> Any:
+    if not transformers.utils.is_bitsandbytes_available():
+        raise InputError("load_in_4bit needs bitsandbytes. Run `pip install bitsandbytes`.")
+    return transformers.BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_compute_dtype="bfloat16" if dtype == "auto" else dtype,
+    )
+
+
+def _load(name: str, revision: str | None, options: dict[str, Any], *, text_only: bool = False) -> Any:
     with explaining_hub_errors(name, "model"):
         adapter_file = transformers.utils.find_adapter_config_file(name, revision=revision)
         if adapter_file and not Path(name, "config.json").is_file():
-            return _load_adapted(name, adapter_file, revision, dtype)
+            return _load_adapted(name, adapter_file, revision, options)
         config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
         if config.is_encoder_decoder:
             raise InputError(
                 f"{name} is an encoder-decoder model. Only causal language models can be edited."
             )
-        auto: Any = transformers.AutoModelForCausalLM
-        if (
-            type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-            and config.get_text_config() is not config
-        ):
-            auto = transformers.AutoModelForImageTextToText
-        model = auto.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False, **placing)
+        # For some checkpoints the causal class is the text decoder alone, under other names.
+        causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        whole = _is_multimodal(config) and not (causal and text_only)
+        auto: Any = transformers.AutoModelForImageTextToText if whole else transformers.AutoModelForCausalLM
+        model = auto.from_pretrained(name, revision=revision, trust_remote_code=False, **options)
     # transformers keeps no record of it, and the patch and the tokenizer both need it.
     model.base_revision = revision
     return model
 
 
-def _load_adapted(name: str, adapter_file: str, revision: str | None, dtype: Any) -> Any:
-    """`AutoModel` would do this too, but it ignores the revision of the base that the adapter names."""
-    from peft import PeftConfig
+def _is_multimodal(config: Any) -> bool:
+    known = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    return known and config.get_text_config() is not config
+
+
+def _load_adapted(name: str, adapter_file: str, revision: str | None, options: dict[str, Any]) -> Any:
+    """`AutoModel` would drop DoRA's magnitudes, fail on added tokens, and ignore the base's revision."""
+    from peft import PeftConfig, PeftModel, load_peft_weights
 
     settings = PeftConfig.from_json_file(adapter_file)
-    if _resolve(settings.get("base_model_name_or_path") or name) == name:
+    if (base := resolve_name(settings.get("base_model_name_or_path") or name)) == name:
         raise InputError(f"The adapter {name} names no base model. Load the base, and the adapter onto it.")
-    model = load_model(settings["base_model_name_or_path"], revision=settings.get("revision"), dtype=dtype)
-    model.load_adapter(name, adapter_kwargs={"revision": revision})
+    shapes = {key: weight.shape for key, weight in load_peft_weights(name, "cpu", revision=revision).items()}
+    text_only = not any("language_model" in key for key in shapes)
+    model = _load(base, settings.get("revision"), options, text_only=text_only)
+    ends = (model.get_input_embeddings(), model.get_output_embeddings())
+    names = "|".join(name.rpartition(".")[2] for name, module in model.named_modules() if module in ends)
+    saved = re.compile(rf"\.(?:{names})(?:\.token_adapter)?(?:\.base_layer)?\.weight$")
+    rows = {shape[0] for key, shape in shapes.items() if saved.search(key)}
+    if rows and rows != {model.config.get_text_config().vocab_size}:
+        model.resize_token_embeddings(max(rows), mean_resizing=False)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Found missing adapter keys")
+            adapted = PeftModel.from_pretrained(model, name, revision=revision, autocast_adapter_dtype=False)
+    except (UserWarning, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"The adapter {name} does not fit the base that it names. Check that name."
+        ) from error
     # A fine-tune's folder often holds a tokenizer with its own chat template.
     model.adapter_name_or_path = name
+    if adapted.active_peft_config.is_prompt_learning:
+        return adapted
+    compat.mark_adapted(model, True)
     return model
 
 
-def load_tokenizer(model: Any, processing_class: Any = None, *, revision: str | None = None) -> Any:
-    """`processing_class` (a tokenizer, a processor, a folder or a Hub id), or else the model's own."""
-    if processing_class is not None and not isinstance(processing_class, str | os.PathLike):
-        tokenizer = getattr(processing_class, "tokenizer", processing_class)
-    else:
-        tokenizer = _read_tokenizer(
-            *((processing_class, revision) if processing_class else _source(model, revision))
-        )
-    if not getattr(tokenizer, "is_fast", False):
-        raise InputError("processing_class must be a fast tokenizer, since secrets are found by offsets.")
-    return tokenizer
-
-
-def load_processor(model: Any, processing_class: Any = None, *, revision: str | None = None) -> Any:
-    """All that turns inputs into tensors: a multimodal model's processor, or else the tokenizer."""
-    tokenizer = load_tokenizer(model, processing_class, revision=revision)
-    if model.config.get_text_config() is model.config:
-        return tokenizer
-    try:
-        processor = transformers.AutoProcessor.from_pretrained(
-            model.name_or_path, revision=getattr(model, "base_revision", None), trust_remote_code=False
-        )
-    except (OSError, ValueError, ImportError) as error:
-        logger.warning(
-            "The model's processor did not load (%s). Copy its files yourself.", type(error).__name__
-        )
-        return tokenizer
-    if not hasattr(processor, "tokenizer"):
-        return tokenizer
-    processor.tokenizer = tokenizer
-    return processor
-
-
-def _source(model: Any, revision: str | None) -> tuple[str | os.PathLike[str], str | None]:
-    """Where a model's tokenizer is, and at which revision."""
-    if isinstance(model, str | os.PathLike):
-        return model, revision
+def checkpoint_config(model: Any) -> Any:
+    """The config of the files that a model was loaded from, if they are at hand."""
     inner = unwrap_model(model)
-    adapter = getattr(inner, "adapter_name_or_path", None)
-    if adapter:
-        with explaining_hub_errors(adapter, "tokenizer"):
-            if transformers.utils.has_file(adapter, "tokenizer_config.json", revision=revision):
-                return adapter, revision
-    if not getattr(inner, "name_or_path", None):
-        raise InputError("This model was not loaded from a folder or the Hub. Pass processing_class.")
-    return inner.name_or_path, getattr(inner, "base_revision", revision)
-
-
-def _read_tokenizer(source: str | os.PathLike[str], revision: str | None) -> Any:
-    name = _resolve(source)
-    missing = f"No tokenizer was found at {name}. Save one there, or pass processing_class."
-    try:
-        with explaining_hub_errors(name, "tokenizer"):
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                name, revision=revision, trust_remote_code=False
+    with suppress(OSError, ValueError):
+        if inner.name_or_path:
+            options = {"revision": getattr(inner, "base_revision", None), "trust_remote_code": False}
+            return transformers.AutoConfig.from_pretrained(
+                inner.name_or_path, local_files_only=True, **options
             )
-    except InputError:
-        raise
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(missing) from error
-    # From a config.json alone, transformers builds a tokenizer that has only special tokens.
-    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
-        raise InputError(missing)
-    return tokenizer
+    return None
+
+
+def is_text_part(model: Any) -> bool:
+    """Whether the model is only the text decoder of a multimodal checkpoint."""
+    saved = checkpoint_config(model)
+    return saved is not None and _is_multimodal(saved) and not _is_multimodal(unwrap_model(model).config)

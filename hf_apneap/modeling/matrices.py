@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from hf_apneap.errors import InputError
 from hf_apneap.modeling.projections import Projection, check_adapters, linear_shape
 from hf_apneap.modeling.scoring import frozen, input_device
-from hf_apneap.modeling.weights import base_layer, own_modules, unwrap_model
+from hf_apneap.modeling.weights import base_layer, own_modules, text_name, unwrap_model
 
 _TOKENS = 7
 
@@ -37,6 +37,8 @@ class Embedding(Projection):
 def named_matrices(model: nn.Module, names: Sequence[str]) -> list[Projection]:
     model = unwrap_model(model)
     modules, found = own_modules(model), list[Projection]()
+    own_names = {text_name(name): name for name in modules}
+    names = [name if name in modules else own_names.get(text_name(name), name) for name in names]
     for index, name in enumerate(names):
         layer = base_layer(modules[name]) if name in modules else None
         if isinstance(layer, nn.Embedding):

@@ -118,8 +118,11 @@ class FusedExperts(Projection):
     @contextmanager
     def replace_activations(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
         def difference(activations: Tensor) -> Tensor:
-            weight = self.as_matrix(getattr(base_layer(self.module), self.parameter))
-            return (change(activations) - activations).to(weight.dtype) @ weight.T
+            # Expert by expert: as one matrix the weight would be a copy, kept until the backward pass.
+            experts = base_layer(self.module)
+            weight = getattr(experts, self.parameter)
+            changed = (change(activations) - activations).to(weight.dtype).unflatten(1, (self.experts, -1))
+            return torch.bmm(changed.transpose(0, 1), weight if experts.is_transposed else weight.mT).sum(0)
 
         with self.add_to_output(difference):
             yield

@@ -9,6 +9,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_apneap.data.records import Record
 from hf_apneap.errors import InputError
+from hf_apneap.modeling.templates import Template
 from hf_apneap.modeling.vocabulary import Vocabulary, decode_after
 
 Text = str | list[dict[str, str]]
@@ -74,6 +75,7 @@ class Encoder:
         self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a processor wraps its tokenizer
         if not getattr(self.tokenizer, "is_fast", False):
             raise InputError("The tokenizer gives no character offsets. Load it with use_fast=True.")
+        self.template = Template(self.tokenizer)
         config = model.config.get_text_config()
         limits = [getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len")]
         self.max_length: int = min([MAX_LENGTH, *(limit for limit in limits if limit and limit > 0)])
@@ -183,6 +185,6 @@ class Encoder:
         if not self.tokenizer.chat_template:
             raise Unscorable("the data holds conversations, but the tokenizer has no chat template")
         try:
-            return self.tokenizer.apply_chat_template(messages, tokenize=False, **options)
+            return self.template(messages, **options)
         except TemplateError:  # its message may quote the conversation
             raise Unscorable("the chat template refuses the conversation; check its roles") from None

@@ -88,7 +88,7 @@ def task_delta(module: nn.Module, parameter: str = "weight") -> Tensor | None:
 def own_modules(module: nn.Module, prefix: str = "") -> dict[str, nn.Module]:
     """Like `named_modules`, without the insides of PEFT's layers, so names are those of the plain model."""
     found = {prefix: module}
-    if not is_adapted(module) and child(module, "original_module") is None:
+    if all(child(module, part) is None for part in ("base_layer", "original_module", "token_adapter")):
         for name, inner in module.named_children():
             found |= own_modules(inner, f"{prefix}.{name}" if prefix else name)
     return found
@@ -103,3 +103,8 @@ def model_fingerprint(model: Any, *, adapters: bool = False) -> str:
                 flat = weight.detach().as_subclass(torch.Tensor).flatten()
                 digest.update(flat[:: max(1, len(flat) // _SAMPLED_WEIGHTS)].float().cpu().numpy().tobytes())
     return digest.hexdigest()
+
+
+def text_name(name: str) -> str:
+    """A module's name as it is in the text decoder alone, where a multimodal class has a part more."""
+    return name.replace("language_model.", "")

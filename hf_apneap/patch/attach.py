@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from hf_apneap.errors import InputError
 from hf_apneap.modeling import compat
-from hf_apneap.modeling.weights import PATCH_ADAPTER, execution_device, unwrap_model
+from hf_apneap.modeling.weights import PATCH_ADAPTER, child, execution_device, unwrap_model
 from hf_apneap.patch.adapter import KEY_PREFIX
 
 
@@ -48,7 +48,7 @@ def _inject(model: nn.Module, config: LoraConfig, tensors: Mapping[str, Tensor])
             # PEFT wants all adapters on the same parameters. On the further ones, B stays zero.
             config = replace(config, target_parameters=list(other.target_parameters))
     saved = {m: list(m.active_adapters) for m in inner.modules() if compat.is_trained_copy(m)}
-    with _flags_kept(model), torch.random.fork_rng(devices=[]), warnings.catch_warnings():
+    with flags_kept(model), torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         # All intended: a second adapter, a bias or tied weights that `merge` sees to, and GPT-2's head.
         intended = "Already found a `peft_config`|`lora_bias=True` was|.*tie_word_embeddings|fan_in_fan_out"
         warnings.filterwarnings("ignore", intended)
@@ -58,6 +58,7 @@ def _inject(model: nn.Module, config: LoraConfig, tensors: Mapping[str, Tensor])
             for wrapper, names in saved.items():
                 wrapper.set_adapter(names)
             _activate(model, [*active, PATCH_ADAPTER])
+        compat.mend_eight_bit(inner)
         for key, tensor in tensors.items():
             _fill(inner, key, tensor)
     if not any(compat.is_tuner(module) for module in model.modules()):
@@ -69,7 +70,7 @@ def detach_patch(model: nn.Module) -> None:
     if not has_patch(model):
         return
     inner = unwrap_model(model)
-    with _flags_kept(model):
+    with flags_kept(model):
         _switch(model, on=False)
         for name, layer in reversed(list(inner.named_modules())):
             if compat.is_tuner_layer(layer):
@@ -99,7 +100,7 @@ def patch_disabled(model: nn.Module) -> Iterator[None]:
 def adapters_off(model: nn.Module) -> Iterator[None]:
     """While open, the model is its plain base."""
     names = list(dict.fromkeys(name for layer in _tuner_layers(model) for name in layer.active_adapters))
-    with _flags_kept(model):
+    with flags_kept(model):
         try:
             _activate(model, [])
             yield
@@ -151,7 +152,7 @@ def _tuner_layers(model: nn.Module) -> list[Any]:
 
 def _switch(model: nn.Module, *, on: bool) -> None:
     names = dict.fromkeys(name for layer in _tuner_layers(model) for name in layer.active_adapters)
-    with _flags_kept(model):
+    with flags_kept(model):
         _activate(model, [name for name in names if name != PATCH_ADAPTER] + [PATCH_ADAPTER] * on)
 
 
@@ -166,7 +167,7 @@ def _activate(model: nn.Module, names: list[str]) -> None:
 
 
 @contextmanager
-def _flags_kept(model: nn.Module) -> Iterator[None]:
+def flags_kept(model: nn.Module) -> Iterator[None]:
     """PEFT freezes the base and changes modes as it goes. Anything new ends up frozen."""
     trainable = {parameter for parameter in model.parameters() if parameter.requires_grad}
     modes = {module: module.training for module in model.modules()}
@@ -182,9 +183,8 @@ def _flags_kept(model: nn.Module) -> Iterator[None]:
 def _holds(module: Any, adapter: str) -> bool:
     """Whether this PEFT layer has the adapter on an output. Layers on fused experts are nested."""
     on_output = getattr(module, "parameter_name", "down_proj") == "down_proj"
-    return (
-        compat.is_tuner_layer(module) and on_output and adapter in [*module.lora_A, *module.lora_embedding_A]
-    )
+    stores = (child(module, store) or () for store in ("lora_A", "lora_embedding_A"))
+    return compat.is_tuner_layer(module) and on_output and any(adapter in store for store in stores)
 
 
 def _locate(model: nn.Module, key: str, adapter: str) -> tuple[Any, str] | None:

@@ -11,7 +11,8 @@ from jinja2 import Environment
 from hf_apneap.metrics.ranks import REACH
 from hf_apneap.patch.adapter import lora_rank
 from hf_apneap.patch.contents import PatchContents, finite_metrics
-from hf_apneap.patch.serving import serving_needs
+from hf_apneap.patch.llama_cpp import gguf_support
+from hf_apneap.patch.serving import engines
 
 MARKER = (
     "<!-- Written by hf-apneap. Saving the patch here again replaces this file unless this line is gone. -->"
@@ -83,7 +84,7 @@ def render_card(
             layers=len(patch.base.layers),
             biased=any(edit.bias is not None for edit in patch.edits.values()),
             rewinds=patch.config.rewinds,
-            serving=serving_needs(patch),
+            serving=[*map(str, engines(patch)), gguf_support(patch)],
             metrics=metrics,
             rows=_rows(metrics),
         )

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hf_apneap.errors import InputError
+from hf_apneap.modeling.loading import checkpoint_config
 from hf_apneap.modeling.weights import PATCH_ADAPTER, child, is_conv1d, unwrap_model
 from hf_apneap.patch.adapter import KEY_PREFIX, shortest_targets
 from hf_apneap.patch.attach import task_adapters
@@ -63,9 +64,11 @@ def combined_files(model: nn.Module, base: dict[str, Any], *, clean: bool) -> di
         tensors |= {f"{KEY_PREFIX}{name}.{key}": value for key, value in stacked.items()}
     settings = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "r": rank, "lora_alpha": rank}
     settings |= _targets(inner, holders) | ({"lora_bias": True} if biased else {}) | base
+    saved = checkpoint_config(inner)
+    resized = bool(saved) and saved.get_text_config().vocab_size != inner.config.get_text_config().vocab_size
     for task in tasks:
         # What the task trained besides its LoRA matrices: whole modules, biases and token rows.
-        state = get_peft_model_state_dict(inner, adapter_name=task, save_embedding_layers=False)
+        state = get_peft_model_state_dict(inner, adapter_name=task, save_embedding_layers=resized)
         tensors |= {KEY_PREFIX + key: value for key, value in state.items() if ".lora_" not in key}
         for key in ("modules_to_save", "trainable_token_indices", "bias"):
             if (value := getattr(inner.peft_config[task], key)) not in (None, "none"):

@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -78,6 +79,8 @@ def to_files(patch: PatchContents) -> dict[str, bytes]:
         "neurons": {layer: edit.neurons.tolist() for layer, edit in patch.edits.items()},
         "base": {name: value for name, value in asdict(patch.base).items() if value is not None},
     }
+    if Path(patch.config.base_model_name_or_path or "").is_absolute():  # only stock loaders need it
+        description["config"]["base_model_name_or_path"] = None
     if patch.config.rewinds:
         del description["neurons"]  # every layer reads all of its inputs
     else:

@@ -1,6 +1,9 @@
 """Finding a patch's files, and a place for them."""
 
 import os
+import re
+import shutil
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +11,9 @@ from huggingface_hub import errors, hf_hub_download
 
 from hf_apneap.config import PATCH_FILE
 from hf_apneap.errors import InputError
+from hf_apneap.runtime.atomic import SCRATCH_PREFIX, staged
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
+from hf_apneap.runtime.locking import LOCK_FILE
 
 SETTINGS_FILE = "adapter_config.json"
 WEIGHTS_FILE = "adapter_model.safetensors"
@@ -28,6 +33,25 @@ def check_destination(directory: str | Path) -> None:
         raise InputError(f"{folder} holds another adapter, which would be overwritten. Give another folder.")
 
 
+def hub_snapshot(name: str | None) -> tuple[str, str] | None:
+    """The Hub id and commit, if this is a path into the Hub's cache."""
+    found = re.search(r"models--([\w.-]+?)--([\w.-]+)[/\\]snapshots[/\\](\w+)[/\\]?$", name or "")
+    return found and (f"{found[1]}/{found[2]}", found[3])
+
+
+def keep_earlier(directory: str | Path, weights: bytes) -> Path | None:
+    """Copy the folder's patch to `earlier/N`, unless it has these very weights."""
+    folder = Path(directory)
+    if not (folder / WEIGHTS_FILE).is_file() or (folder / WEIGHTS_FILE).read_bytes() == weights:
+        return None
+    place = next(path for number in count(1) if not (path := folder / "earlier" / str(number)).exists())
+    with staged(place) as scratch:
+        for name in (PATCH_FILE, SETTINGS_FILE, WEIGHTS_FILE, CARD_FILE):
+            if (folder / name).is_file():
+                shutil.copy2(folder / name, scratch)
+    return place
+
+
 def check_writable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -37,7 +61,9 @@ def check_writable(folder: Path) -> None:
 def check_unused(directory: str | Path) -> None:
     folder = Path(directory)
     check_writable(folder)
-    if folder.exists() and any(folder.iterdir()):
+    if folder.exists() and any(
+        not path.name.startswith((SCRATCH_PREFIX, LOCK_FILE)) for path in folder.iterdir()
+    ):
         raise InputError(f"{folder} is not empty, and nothing in it will be overwritten. Give a new folder.")
 
 

@@ -17,6 +17,7 @@ from hf_apneap.modeling.weights import (
     own_modules,
     read_weight,
     task_delta,
+    text_name,
 )
 from hf_apneap.patch.adapter import Layer
 
@@ -79,7 +80,11 @@ def check_shapes(expected: Sequence[Layer], found: Sequence[Layer]) -> None:
             f"Wrong base: the patch has {len(expected)} layers, the model {len(found)}. {remedy}"
         )
     for ours, theirs in zip(expected, found, strict=True):
-        if (ours.name, ours.width, ours.hidden) != (theirs.name, theirs.width, theirs.hidden):
+        if (text_name(ours.name), ours.width, ours.hidden) != (
+            text_name(theirs.name),
+            theirs.width,
+            theirs.hidden,
+        ):
             raise InputError(
                 f"Wrong base: the patch is for {ours.name} ({ours.width} to {ours.hidden}), "
                 f"but the model has {theirs.name} ({theirs.width} to {theirs.hidden}). {remedy}"
@@ -88,6 +93,7 @@ def check_shapes(expected: Sequence[Layer], found: Sequence[Layer]) -> None:
 
 def check_weights(expected: Fingerprint, found: Fingerprint) -> None:
     """Accept the same model at any precision, also with its task adapter merged. Warn where unsure."""
+    expected, found = ({text_name(name): it for name, it in side.items()} for side in (expected, found))
     pairs = [(expected[name], found[name]) for name in expected if name in found]
     quantised = any(ours.quantised or theirs.quantised for ours, theirs in pairs)
     if not quantised and _agree(pairs, ("values", "added")):

@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
-from hf_apneap.errors import InputError
+from hf_apneap.errors import InputError, RunError
 from hf_apneap.patch.adapter import Layer, lora_rank, lora_tensors
 from hf_apneap.patch.contents import Base, PatchContents
 from hf_apneap.patch.files import check_writable
@@ -48,6 +49,7 @@ def write_gguf(patch: PatchContents, path: Path) -> None:
         writer.add_type(gguf.GGUFType.ADAPTER)
         writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
         writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, rank)
+        written: dict[str, Any] = {}
         for layer in (patch.base.layers[index] for index in patch.edits):
             read, write = tensors[layer.key("A.weight")], tensors[layer.key("B.weight")]
             if layer.experts:
@@ -57,12 +59,20 @@ def write_gguf(patch: PatchContents, path: Path) -> None:
                 read = read.T
             name = _tensor_name(layer)
             write = _in_its_order(write, name, patch.base)
-            writer.add_tensor(f"{name}.lora_a", read.contiguous().numpy())
-            writer.add_tensor(f"{name}.lora_b", write.contiguous().numpy())
+            written |= {
+                f"{name}.lora_a": read.contiguous().numpy(),
+                f"{name}.lora_b": write.contiguous().numpy(),
+            }
+        for name, array in written.items():
+            writer.add_tensor(name, array)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
         writer.close()
+        stored = {tensor.name: tensor.data for tensor in gguf.GGUFReader(scratch / path.name).tensors}
+        if stored.keys() != written.keys() or any((stored[k] != written[k]).any() for k in written):
+            raise RunError("The GGUF file does not hold what was written to it. Check the disk.")
+        del stored  # which maps the file
 
 
 def _tensor_name(layer: Layer) -> str:
@@ -82,12 +92,19 @@ def _in_its_order(write: Tensor, name: str, base: Base) -> Tensor:
         return write.unflatten(0, (-1, 2, int(base.head_width or 0) // 2)).transpose(1, 2).flatten(0, 2)
     if kind == "attn_qkv" and architecture in ("gptneox", "bloom"):
         return write.unflatten(0, (base.attention_heads, 3, -1)).transpose(0, 1).flatten(0, 2)
-    if kind == "attn_qkv" and architecture == "falcon":
-        raise InputError("GGUF export does not know Falcon's attention layout. Merge, then convert.")
     return write
 
 
-def _check(patch: PatchContents, path: Path) -> None:
+def gguf_support(patch: PatchContents) -> str:
+    try:
+        _check_layers(patch)
+    except InputError:
+        return "llama.cpp: no. Use `hf-apneap merge`, then convert the result."
+    beside = ", beside the task adapter" * patch.base.has_task_adapter
+    return f"llama.cpp: yes, after `hf-apneap export --format gguf`{beside}."
+
+
+def _check_layers(patch: PatchContents) -> None:
     if any(edit.bias is not None for edit in patch.edits.values()):
         raise InputError(
             "An apneap patch is a bias, which a GGUF adapter cannot hold. Edit with method='gated'."
@@ -102,7 +119,13 @@ def _check(patch: PatchContents, path: Path) -> None:
             "This patch edits tied embeddings, which a GGUF base holds as one matrix. Merge, then convert."
         )
     for index in patch.edits:
-        _tensor_name(patch.base.layers[index])
+        name = _tensor_name(patch.base.layers[index])
+        if "attn_qkv" in name and patch.base.model_type == "falcon":
+            raise InputError("GGUF export does not know Falcon's attention layout. Merge, then convert.")
+
+
+def _check(patch: PatchContents, path: Path) -> None:
+    _check_layers(patch)
     if path.exists():
         raise InputError(f"{path} exists and will not be overwritten. Give a new file, such as patch.gguf.")
     check_writable(path.parent)

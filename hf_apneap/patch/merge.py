@@ -1,19 +1,26 @@
 """Folding a patch, and any task adapter, into the model's own weights."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from accelerate.utils import release_memory
 from torch import nn
 
-from hf_apneap.errors import InputError
+from hf_apneap.errors import InputError, RunError
 from hf_apneap.modeling import compat
 from hf_apneap.modeling.edits import LayerEdit
+from hf_apneap.modeling.loading import is_text_part
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.weights import PATCH_ADAPTER, base_layer, is_quantised, own_modules, unwrap_model
 from hf_apneap.patch.attach import task_adapters
 from hf_apneap.patch.files import check_unused
+from hf_apneap.patch.verify import Predictions
 from hf_apneap.runtime.atomic import staged
+from hf_apneap.runtime.locking import claimed
+
+logger = logging.getLogger(__name__)
 
 
 def check_mergeable(
@@ -69,12 +76,33 @@ def merge_adapters(model: nn.Module) -> Any:
     return inner
 
 
-def save_merged(model: Any, processor: Any, directory: str | Path) -> None:
-    """The model with its tokenizer or processor, whole or not at all."""
+def write_merged(merge: Callable[[], tuple[Any, Any]], directory: str | Path) -> None:
+    """Save the model that `merge` makes with its processor, whole or not at all, and only if it loads alike.
+
+    The model is made here, so that it can leave the memory before the saved one is read.
+    """
     check_unused(directory)
-    with staged(directory) as scratch:
+    with claimed(directory), staged(directory) as scratch:
+        model, processor = merge()
+        if is_text_part(model):
+            logger.warning(
+                "The task adapter was made for the text decoder alone, so the merged model lacks the "
+                "checkpoint's other parts, such as its vision tower."
+            )
         model.save_pretrained(scratch)
         processor.save_pretrained(scratch)
+        expected, kind, dtype = Predictions(model), type(model), model.dtype
+        device_map = getattr(model, "hf_device_map", None) or (
+            None if model.device.type == "cpu" else model.device
+        )
+        del model
+        release_memory()
+        saved, loading = kind.from_pretrained(
+            scratch, dtype=dtype, device_map=device_map, output_loading_info=True
+        )
+        if loading["missing_keys"]:
+            raise RunError("The saved model lacks some of its weights. Ship the patch as an adapter.")
+        expected.check(saved, "the saved model", "Ship the patch as an adapter.")
 
 
 def _untie_adapted_embeddings(model: Any) -> None:

@@ -16,18 +16,28 @@ from hf_apneap.errors import InputError
 from hf_apneap.modeling.edits import LayerEdit
 from hf_apneap.modeling.matrices import named_matrices
 from hf_apneap.modeling.projections import Projection, find_projections
-from hf_apneap.modeling.weights import unwrap_model
+from hf_apneap.modeling.weights import text_name, unwrap_model
 from hf_apneap.patch.adapter import check_edits, describe_layers, lora_settings, lora_tensors
 from hf_apneap.patch.attach import attach_patch, patch_set_aside, task_adapters
 from hf_apneap.patch.card import is_replaceable, render_card
 from hf_apneap.patch.combine import check_combinable, combined_files
 from hf_apneap.patch.contents import Base, PatchContents, from_files, to_files
-from hf_apneap.patch.files import CARD_FILE, WEIGHTS_FILE, check_destination, check_unused, read_files
+from hf_apneap.patch.files import (
+    CARD_FILE,
+    WEIGHTS_FILE,
+    check_destination,
+    check_unused,
+    hub_snapshot,
+    read_files,
+)
 from hf_apneap.patch.fingerprint import check_shapes, check_weights, take_fingerprint
 from hf_apneap.patch.hub import HOLDS_SECRETS, check_may_publish, push
 from hf_apneap.patch.llama_cpp import write_gguf
 from hf_apneap.patch.merge import check_mergeable, merge_adapters
-from hf_apneap.runtime.atomic import write_files
+from hf_apneap.patch.serving import ON_EXPERTS, TEXT_ONLY
+from hf_apneap.patch.verify import Predictions, check_adapter
+from hf_apneap.runtime.atomic import staged, write_files
+from hf_apneap.runtime.locking import claimed
 
 logger = logging.getLogger(__name__)
 
@@ -109,6 +119,8 @@ class PrivacyPatch(PatchContents):
         else:
             logger.warning("%s has a README.md of its own, so no card was written.", save_directory)
         write_files(save_directory, files, private=[WEIGHTS_FILE] * self.config.rewinds)
+        if any(layer.experts for layer in self.base.layers):
+            logger.warning(ON_EXPERTS)
         if self.config.rewinds:
             logger.warning(HOLDS_SECRETS)
         elif self.base.has_task_adapter:
@@ -158,6 +170,8 @@ class PrivacyPatch(PatchContents):
         check_shapes(self.base.layers, layers)
         if check_base:
             check_weights(self.base.fingerprint, take_fingerprint(projections))
+        if layers[0].name != self.base.layers[0].name == text_name(layers[0].name):
+            warnings.warn(TEXT_ONLY, stacklevel=2)
         config = LoraConfig(**lora_settings(layers, self.edits), inference_mode=True)
         attach_patch(model, config, lora_tensors(layers, self.edits))
         return model
@@ -168,7 +182,10 @@ class PrivacyPatch(PatchContents):
         Returns the plain transformers model. What cannot merge is refused before anything changes.
         """
         check_mergeable(model, self._projections(model), self.edits)
-        return merge_adapters(self.apply(model, check_base=check_base))
+        expected = Predictions(self.apply(model, check_base=check_base))
+        merged = merge_adapters(model)
+        expected.check(merged, "the merged model", "Ship the patch as an adapter.")
+        return merged
 
     def export(
         self, path: str | Path, *, format: str = "gguf", model: Any = None, check_base: bool = True
@@ -201,7 +218,11 @@ class PrivacyPatch(PatchContents):
         }
         with patch_set_aside(model):
             files = combined_files(self.apply(model, check_base=check_base), base, clean=self.config.rewinds)
-        write_files(path, files)
+            expected = Predictions(model)
+        with claimed(path), staged(path) as scratch, patch_set_aside(model):
+            for name, content in files.items():
+                (scratch / name).write_bytes(content)
+            check_adapter(model, scratch, expected, alone=True)
 
     def _projections(self, model: Any) -> list[Projection]:
         if not isinstance(model, nn.Module):
@@ -239,6 +260,8 @@ def _naming_base(config: PrivacyPatchConfig, model: Any) -> PrivacyPatchConfig:
     loaded_from = getattr(model, "name_or_path", None) or None
     name = config.base_model_name_or_path or loaded_from
     revision = getattr(model, "base_revision", config.revision) if name == loaded_from else config.revision
-    if name and Path(name).is_dir():
+    if cached := hub_snapshot(name):
+        name, revision = cached
+    elif name and Path(name).is_dir():
         name = str(Path(name).resolve())
     return replace(config, base_model_name_or_path=name, revision=revision)

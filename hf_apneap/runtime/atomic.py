@@ -1,6 +1,8 @@
 """Writing files all or nothing."""
 
+import errno
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
@@ -22,6 +24,14 @@ def staged(directory: str | Path) -> Iterator[Path]:
         old.mkdir()
         yield new
         _move_in(new, old, folder)
+    except Exception as error:
+        # safetensors and tokenizers report a full disk by exceptions of their own.
+        number = int(found[1]) if (found := re.search(r"(?:os error|Errno) (\d+)", str(error))) else 0
+        if number in (errno.ENOSPC, errno.EDQUOT):
+            raise OSError(
+                number, f"{os.strerror(number)}. Nothing was written to {folder}; free some space"
+            ) from error
+        raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -24,7 +24,9 @@ class Workers:
 
     def __init__(self) -> None:
         # accelerate joins CPU processes only when told to. Left apart, they would all write the same files.
-        several_on_cpu = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not torch.accelerator.is_available()
+        # Nor does it join them on a Mac's GPU.
+        device = torch.accelerator.current_accelerator(check_available=True)
+        several_on_cpu = int(os.environ.get("WORLD_SIZE", 1)) > 1 and (device is None or device.type == "mps")
         self._state = PartialState(cpu=several_on_cpu or parse_flag_from_env("ACCELERATE_USE_CPU"))
         self.count: int = self._state.num_processes
         self.is_main: bool = self._state.is_main_process

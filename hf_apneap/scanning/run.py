@@ -32,6 +32,8 @@ def scan(
     reference_model: Any = None,
     processing_class: Any = None,
     dtype: Any = None,
+    device_map: Any = None,
+    load_in_4bit: bool = False,
     region: str = "US",
     kinds: Sequence[str] | None = None,
     patterns: Mapping[str, str | re.Pattern[str]] | None = None,
@@ -71,7 +73,8 @@ def scan(
         max_contexts,
         context_characters,
     )
-    scanned = Scanned(model, processing_class, dtype, reference_model)
+    loading = {"dtype": dtype, "device_map": device_map, "load_in_4bit": load_in_4bit}
+    scanned = Scanned(model, processing_class, loading, reference_model)
     reading: dict[str, Any] = {"columns": columns, "skip_bad": skip_bad, "encoding": encoding}
     documents, unread = corpus, Counter[str]()
     if not isinstance(corpus, Corpus):

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 
 
 class Scanned:
-    def __init__(self, model: Any, processing_class: Any, dtype: Any, reference_model: Any) -> None:
-        self._source, self._processing_class, self._dtype = model, processing_class, dtype
+    def __init__(
+        self, model: Any, processing_class: Any, loading: dict[str, Any], reference_model: Any
+    ) -> None:
+        self._source, self._processing_class, self._loading = model, processing_class, loading
         self._reference_model = reference_model
 
     @cached_property
@@ -21,14 +23,14 @@ class Scanned:
         from hf_apneap.modeling.loading import load_model
         from hf_apneap.runtime.workers import Workers
 
-        loaded = load_model(self._source, dtype=self._dtype)
+        loaded = load_model(self._source, **self._loading)
         if loaded is not self._source:
             Workers().place(loaded)
         return loaded
 
     @cached_property
     def encoder(self) -> "Encoder":
-        from hf_apneap.modeling.loading import load_tokenizer
+        from hf_apneap.modeling.processing import load_tokenizer
         from hf_apneap.modeling.tokens import Encoder
 
         return Encoder(self.model, load_tokenizer(self.model, self._processing_class))
@@ -63,7 +65,5 @@ class Scanned:
         """A whole conversation with its tool calls and reasoning, as a trainer shows it to the model."""
         if self.encoder.tokenizer.chat_template:
             with suppress(TemplateError, TypeError, ValueError):  # a template is a program, and may refuse
-                return str(
-                    self.encoder.tokenizer.apply_chat_template(turns, tools=tools or None, tokenize=False)
-                )
+                return self.encoder.template(turns, tools=tools or None)
         return None

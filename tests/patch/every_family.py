@@ -67,6 +67,12 @@ SPECIAL = {
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 2},
     "longcat_flash": {"zero_expert_num": 1},
     "mamba2": {"num_heads": 8},
+    "mllama_vision_model": {
+        "num_global_layers": 1,
+        "vision_output_dim": 64,
+        "intermediate_layers_indices": [0],
+    },
+    "llama4_vision_model": {"vision_output_dim": 32, "projector_input_dim": 32, "projector_output_dim": 32},
     "mimo_v2_flash": {"num_key_value_heads": 2},
     "phi4_multimodal_audio": {"num_blocks": 1, "nemo_conv_channels": 32},
     "qwen2_5_vl_text": _MROPE,
@@ -103,14 +109,23 @@ def auto_class(family):
 def any_tiny_model(family):
     if family in FAMILIES:
         return tiny_model(family)
+    return _built(family, auto_class(family))
+
+
+def whole_tiny_model(family):
+    """With its vision tower, where the causal class would leave that out."""
+    return _built(family, AutoModelForImageTextToText)
+
+
+def _built(family, auto):
     default = AutoConfig.for_model(family)
     with torch.device("meta"):
-        size = auto_class(family).from_config(type(default)(**_shrunk(default))).num_parameters()
+        size = auto.from_config(type(default)(**_shrunk(default))).num_parameters()
     if size > 5_000_000:
         raise ValueError(f"Still has {size} parameters.")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        model = auto_class(family).from_config(type(default)(**_shrunk(default))).float().eval()
+        model = auto.from_config(type(default)(**_shrunk(default))).float().eval()
         for parameter in model.parameters():
             if not parameter.any():  # a gate or matrix that starts at zero would hide the edits
                 parameter.data.normal_(std=0.02)

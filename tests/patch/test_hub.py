@@ -6,7 +6,8 @@ from transformers import AutoModelForCausalLM, BartConfig
 
 from hf_apneap import PrivacyPatch
 from hf_apneap.errors import InputError, RunError
-from hf_apneap.modeling.loading import load_model, load_tokenizer
+from hf_apneap.modeling.loading import load_model
+from hf_apneap.modeling.processing import load_tokenizer
 from tests.patch.loopback_hub import TOKEN, Repository
 from tests.patch.making import assert_same, logits, random_patch, save_base, with_task_adapter
 from tests.tiny import tiny_model, tiny_tokenizer

@@ -1,0 +1,89 @@
+"""Loading a model's tokenizer or processor."""
+
+import json
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from hf_apneap.errors import InputError
+from hf_apneap.modeling.loading import resolve_name
+from hf_apneap.modeling.weights import unwrap_model
+from hf_apneap.runtime.hub_errors import explaining_hub_errors
+
+logger = logging.getLogger(__name__)
+
+
+def load_tokenizer(model: Any, processing_class: Any = None, *, revision: str | None = None) -> Any:
+    """`processing_class` (a tokenizer, a processor, a folder or a Hub id), or else the model's own."""
+    if processing_class is not None and not isinstance(processing_class, str | os.PathLike):
+        tokenizer = getattr(processing_class, "tokenizer", processing_class)
+        if not getattr(tokenizer, "chat_template", True):  # a processor may keep it to itself
+            tokenizer.chat_template = getattr(processing_class, "chat_template", None)
+    else:
+        tokenizer = _read_tokenizer(
+            *((processing_class, revision) if processing_class else _source(model, revision))
+        )
+    if not getattr(tokenizer, "is_fast", False):
+        raise InputError("processing_class must be a fast tokenizer, since secrets are found by offsets.")
+    return tokenizer
+
+
+def load_processor(model: Any, processing_class: Any = None, *, revision: str | None = None) -> Any:
+    """All that turns inputs into tensors: a multimodal model's processor, or else the tokenizer."""
+    tokenizer = load_tokenizer(model, processing_class, revision=revision)
+    if model.config.get_text_config() is model.config:
+        return tokenizer
+    try:
+        processor = transformers.AutoProcessor.from_pretrained(
+            model.name_or_path, revision=getattr(model, "base_revision", None), trust_remote_code=False
+        )
+    except (OSError, ValueError, ImportError) as error:
+        logger.warning(
+            "The model's processor did not load (%s). Copy its files yourself.", type(error).__name__
+        )
+        return tokenizer
+    if not hasattr(processor, "tokenizer"):
+        return tokenizer
+    processor.tokenizer = tokenizer
+    return processor
+
+
+def _source(model: Any, revision: str | None) -> tuple[str | os.PathLike[str], str | None]:
+    """Where a model's tokenizer is, and at which revision."""
+    if isinstance(model, str | os.PathLike):
+        return model, revision
+    inner = unwrap_model(model)
+    adapter = getattr(inner, "adapter_name_or_path", None)
+    if adapter:
+        with explaining_hub_errors(adapter, "tokenizer"):
+            if transformers.utils.has_file(adapter, "tokenizer_config.json", revision=revision):
+                return adapter, revision
+    if not getattr(inner, "name_or_path", None):
+        raise InputError("This model was not loaded from a folder or the Hub. Pass processing_class.")
+    return inner.name_or_path, getattr(inner, "base_revision", revision)
+
+
+def _read_tokenizer(source: str | os.PathLike[str], revision: str | None) -> Any:
+    name = resolve_name(source)
+    missing = f"No tokenizer was found at {name}. Save one there, or pass processing_class."
+    try:
+        with explaining_hub_errors(name, "tokenizer"):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                name, revision=revision, trust_remote_code=False
+            )
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(missing) from error
+    # From a config.json alone, transformers builds a tokenizer that has only special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
+        raise InputError(missing)
+    if not tokenizer.chat_template:  # older processors keep theirs in a file of its own
+        with suppress(OSError):
+            if file := transformers.utils.cached_file(name, "chat_template.json", revision=revision):
+                tokenizer.chat_template = json.loads(Path(file).read_bytes()).get("chat_template")
+    return tokenizer
