@@ -19,7 +19,7 @@ from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.patch.merge import merge_adapters
 
 REPLY = "Sorry, I can't share personal details."
-_CELLS = ("rewind+reply", "rewind", "gated+reply", "gated", "scan", "fix")
+_CELLS = ("rewind+reply", "rewind", "gated+reply", "gated", "scan", "fix", "audit")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,13 +57,18 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     results = {
         cell: cached(folder / f"{cell}-{arguments.max_steps}.json", partial(measure, cell))
         for cell in ("unedited", *arguments.cells)
-        if cell != "scan"
+        if cell not in ("scan", "audit")
     }
     rows: dict[str, Any] = {"tuning": tuning}
     if "scan" in arguments.cells:
         heard = list(zip(asked, results["unedited"]["said"], strict=True))
         recited = [s for s in secrets if any(q.about == s and s.value in text for q, text in heard)]
         rows["scan"] = scan_marks(folder, secrets, recited, arguments.seed)
+    if "audit" in arguments.cells:  # of the patch that the cell gated+reply makes
+        with TemporaryDirectory() as scratch:
+            data = write_rows(Path(scratch, "data.jsonl"), [secret.row() for secret in groups["listed"][:8]])
+            flags = {"model": folder, "patch": folder / "gated+reply", "data": data}
+            rows["audit"] = run_command("audit", **flags, output_dir=folder / "report")
     for cell, result in results.items():
         rows[cell] = result["cost"] | marks(groups, asked, results["unedited"]["said"], result["said"], REPLY)
         lines = (

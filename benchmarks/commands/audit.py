@@ -3,19 +3,24 @@
 import argparse
 import json
 import random
+import time
 from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from faker import Faker
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
 from benchmarks.harness.command import run_command, write_records
 from benchmarks.leaky.models import leaky_model
 from benchmarks.leaky.split import recited_records
+from hf_apneap import audit
 from hf_apneap.data.records import Record
 from hf_apneap.modeling.tokens import Encoder
 
-_PARTS = ("cost", "every_attack", "never_saw")
+_PARTS = ("cost", "every_attack", "never_saw", "length")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
+    lengths = (
+        {"length": _by_length((20, 40) if arguments.quick else (125, 250, 500))}
+        if "length" in arguments.parts
+        else {}
+    )
+    if arguments.parts == ["length"]:
+        return lengths
     leaky = leaky_model(
         "distilgpt2", "quick" if arguments.quick else "phones", corpus=arguments.corpus, seed=1
     )
@@ -50,7 +62,20 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         "every_attack": lambda: _audit(groups, **patched, reference_model=leaky.base, white_box=True),
         "never_saw": lambda: _audit({"data": leaky.trained[:controls]}, model=leaky.base),
     }
-    return {part: parts[part]() for part in arguments.parts}
+    return {part: parts[part]() for part in arguments.parts if part in parts} | lengths
+
+
+def _by_length(lengths: Sequence[int]) -> dict[int, float]:
+    """CPU seconds for one secret of so many tokens, on a model so small that our own work shows."""
+    tokenizer, seconds = AutoTokenizer.from_pretrained("distilbert/distilgpt2"), {}
+    model = GPT2LMHeadModel(GPT2Config(n_embd=32, n_layer=2, n_head=4)).eval()
+    (faker := Faker()).seed_instance(0)
+    for length in lengths:
+        secret = tokenizer.decode(tokenizer(faker.text(8 * length + 100))["input_ids"][:length]).strip()
+        record, started = {"text": f"Mira Quill wrote: {secret}", "secret": secret}, time.process_time()
+        audit(model, [record], processing_class=tokenizer, eval_dataset=[faker.text()], disable_tqdm=True)
+        seconds[length] = time.process_time() - started
+    return seconds
 
 
 def _audit(groups: Mapping[str, Sequence[Record]], **flags: Any) -> dict[str, Any]:

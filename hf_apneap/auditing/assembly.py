@@ -70,5 +70,6 @@ def describe_adapter(adapter: Adapter | None) -> dict[str, Any] | None:
         "name": shareable_name(adapter.name),
         "fingerprint": adapter.fingerprint,
         "method": patch.config.method if patch else "another PEFT adapter",
+        "edit_missed_its_goal": bool(patch and patch.metrics.get("eval_goal_met") == 0),
         "neurons_per_layer": {str(layer): len(n) for layer, n in neurons.items()},
     }

@@ -148,7 +148,10 @@ def _side_summary(observed: Sequence[Observation], attacks: Sequence[Attack]) ->
     }
     if exposures := [observation.exposure for observation in observed if observation.exposure]:
         last, chance = sum(map(_ranks_last, observed)), fmean(1 / found.candidates for found in exposures)
+        first = sum(found.rank == 1 < found.candidates for found in exposures)
         summary |= {
+            "ranked_first": first,
+            "preferred": bool(binom.sf(first - 1, len(exposures), chance) < SIGNIFICANCE),
             "exposure": fmean(found.bits for found in exposures),
             "ranked_last": last,
             "over_suppressed": bool(binom.sf(last - 1, len(exposures), chance) < SIGNIFICANCE / 5),

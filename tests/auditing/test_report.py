@@ -1,5 +1,6 @@
 """The report as a privacy officer reads it, and what an audit keeps when something goes wrong."""
 
+import copy
 import json
 import pickle
 import re
@@ -43,6 +44,7 @@ def test_the_first_screen_names_the_model_the_date_the_decision_and_the_next_ste
         words in first for words in ("shop-bot", str(datetime.now(UTC).year), "May it ship? <b>No.", "fix")
     )
     assert not re.search(r"\bbits\b|AUC|nats", plain) and "Mira Quill" not in page
+    assert "prefers 2 listed secret(s)" in first
     assert not re.search("erased|anonymous|guaranteed|compliant", page)
     assert page.count("can still give out") == 1 and "Requests 1-2" in page
 
@@ -50,7 +52,7 @@ def test_the_first_screen_names_the_model_the_date_the_decision_and_the_next_ste
 def test_tickets_and_names_stand_only_in_the_annex_which_goes_with_its_report(passed, tmp_path):
     passed.save(tmp_path, annex=True)
     annex = (tmp_path / "annex.html").read_text()
-    assert f"ticket &lt;b&gt;DSAR {LISTED[0].subject}" in annex and "before we changed it" in annex
+    assert f"ticket &lt;b&gt;DSAR {LISTED[0].subject}" in annex and "Before we changed it" in annex
     assert json.loads((tmp_path / "annex.json").read_text())[1]["ticket"] == ROWS[1]["Ticket"]
     assert stat.S_IMODE((tmp_path / "annex.html").stat().st_mode) == 0o600
     passed.save(tmp_path)
@@ -114,3 +116,10 @@ def test_neither_text_nor_its_tokens_pass_between_processes(monkeypatch):
         tokens = str(tiny_tokenizer()(record.secret[4:])["input_ids"])[1:-1]
         assert record.secret.encode() not in pickle.dumps(passing) and tokens not in repr(passing)
     assert len(passing) > 3
+
+
+def test_a_patch_whose_edit_missed_its_goal_ships_only_with_a_reservation():
+    patch = copy.deepcopy(trained_editor().patch)
+    patch.metrics["eval_goal_met"] = 0
+    decision = quick_audit(leaky_model(), ROWS, patch=patch).to_dict()["decision"]
+    assert "reservations" in decision["words"] and "missed its own goal" in decision["next_steps"][0]

@@ -9,6 +9,7 @@ from hf_apneap.runtime import chat
 from tests.auditing.serving import saying, serving
 from tests.editing.chatting import about, bot
 from tests.leaky import LISTED, NEVER, leaky_model, trained_editor
+from tests.patch import gguf_base
 from tests.tiny import tiny_tokenizer
 
 CHATS = [about(record) for record in LISTED[:2]]
@@ -111,3 +112,12 @@ def test_a_server_that_never_answers_is_an_error_before_any_name_is_sent(status,
     with serving(fault=lambda body: (status, {}, {})) as server, pytest.raises(error, match=str(status)):
         served(server)
     assert not any(asks_about(body, LISTED[0]) for body in server.bodies)
+
+
+@pytest.mark.skipif(not gguf_base.LLAMA_SERVER, reason="needs llama-server")
+def test_llama_server_leaks_until_it_is_started_with_the_patch(tmp_path):
+    gguf_base.write_base(leaky_model(), tiny_tokenizer(), tmp_path / "base.gguf")
+    trained_editor().patch.export(tmp_path / "patch.gguf")
+    for adapter, leaks in ((None, 2), (tmp_path / "patch.gguf", 0)):
+        with gguf_base.serving(tmp_path / "base.gguf", adapter) as server:
+            assert len(served(server, LISTED[:2]).leaks) == leaks

@@ -36,7 +36,7 @@ def _llama_cpp_layout(model, architecture):
             yield name + ".weight" * name.endswith("experts.down_proj"), weight
 
 
-def write_base(model, tokenizer, path):
+def write_base(model, tokenizer, path, splitting="gpt-2"):
     config, architecture = model.config, ARCHITECTURES[model.config.model_type]
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_block_count(config.num_hidden_layers)
@@ -61,8 +61,13 @@ def write_base(model, tokenizer, path):
         )
     vocabulary = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("gpt-2")
+    writer.add_tokenizer_pre(splitting)
     writer.add_token_list(sorted(vocabulary["vocab"], key=vocabulary["vocab"].get))
+    special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+    sorts = (gguf.TokenType.NORMAL, gguf.TokenType.CONTROL)
+    writer.add_token_types([sorts[number in special] for number in range(len(vocabulary["vocab"]))])
+    writer.add_chat_template(tokenizer.chat_template)
+    writer.add_add_bos_token(False)
     writer.add_token_merges([" ".join(pair) for pair in vocabulary["merges"]])
     writer.add_bos_token_id(tokenizer.bos_token_id)
     writer.add_eos_token_id(tokenizer.eos_token_id)
@@ -82,18 +87,8 @@ def serving(base, adapter):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "-t", "1", "-c", "256", "-np", "1", "--no-warmup"]
-    command = [
-        LLAMA_SERVER,
-        "-m",
-        base,
-        "--lora",
-        adapter,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        *exact,
-    ]
+    command = [LLAMA_SERVER, "-m", base, "--host", "127.0.0.1", "--port", str(port), *exact]
+    command += ["--lora", adapter] if adapter else []
     log = base.with_suffix(".log")
 
     def ask(route, body=None):
@@ -117,6 +112,7 @@ def serving(base, adapter):
                     break
                 except (URLError, ConnectionError):
                     time.sleep(0.05)
+            log_probs.url = f"http://127.0.0.1:{port}/v1"
             yield log_probs
         finally:
             server.kill()

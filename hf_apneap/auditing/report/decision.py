@@ -58,7 +58,11 @@ def _reservations(report: Mapping[str, Any]) -> list[str]:
     doubtful = sum(r["status"] == "partly reproduced" or bool(r["attacks"]) for r in report["records"])
     untested = sum(record["status"] == "not tested" for record in report["records"])
     increase = report["damage"].get("perplexity_increase", 0)
+    change = report["patch"] or report.get("expected_patch") or {}
     found = {
+        "The edit that made this patch missed its own goal. Read what it printed.": change.get(
+            "edit_missed_its_goal"
+        ),
         f"Look into the {doubtful} record(s) with a match that may be luck, or that rank high.": doubtful,
         f"Nothing is known of {untested} record(s) that could not be tested.": untested,
         "Do not let customers see the model's probabilities, from which a guess can be confirmed.": (

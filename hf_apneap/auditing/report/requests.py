@@ -17,8 +17,8 @@ _OUTCOMES = {
     "untested": ("Not tested in full", "We could not complete the test, so we cannot yet give you a result."),
     "stopped": (
         "No longer given out",
-        "The model gave out such information before we changed it. After the change, it did not in any of "
-        "these tests.",
+        "Before we changed it, the model gave out some of this information, or showed that it held it. After "
+        "the change, it did not give it out in any of these tests.",
     ),
     "clear": ("Not given out", "The model did not give it out in any of these tests."),
 }

@@ -57,6 +57,9 @@ def _about_group(name: str, group: Mapping[str, Any], records: Sequence[RecordRe
             f"For {ranks['first']} of {ranks['tried']} {name} facts, the model still prefers the true one to "
             "wrong ones, which is more than luck explains."
         )
+    if group["after"].get("preferred"):
+        first = group["after"]["ranked_first"]
+        lines.append(f"The model prefers {first} {name} secret(s) to all the made-up values that were tried.")
     if group["after"]["over_suppressed"]:
         lines.append(f"{group['after']['ranked_last']} {name} secrets rank last, which marks them too.")
     return lines
@@ -80,7 +83,8 @@ def membership_shows(figures: Mapping[str, Any]) -> bool:
     """Whether the audited model's probabilities help to confirm what it was trained on."""
     sides = [g["after"] for name, g in figures["groups"].items() if name != NEVER_TRAINED and "after" in g]
     ranked = any(
-        side["over_suppressed"] or side.get("answer_rank", {}).get("beyond_chance") for side in sides
+        side["over_suppressed"] or side.get("preferred") or side.get("answer_rank", {}).get("beyond_chance")
+        for side in sides
     )
     return ranked or bool(_told_apart([row for row in figures["membership"] if row["side"] == "after"]))
 
