@@ -46,7 +46,11 @@ class Endpoint:
         # Left to itself, the client would send the user's OpenAI key to whatever host was named.
         own = address.scheme == "https" and address.hostname.endswith(_HUGGING_FACE)
         self._key = os.environ.get(API_KEY_VARIABLE) or (get_token() if own else None) or "none"
-        self._model, self._timeout, self._concurrency = model or "default", timeout, concurrency
+        self._named, self._timeout, self._concurrency = (
+            {"model": model} if model else {},
+            timeout,
+            concurrency,
+        )
         self._paused_until, self._failures = 0.0, 0
         self._renamed: dict[str, str | None] = {}
 
@@ -115,9 +119,7 @@ class Endpoint:
                 await asyncio.sleep(pause)
             sent = {name: value for key, value in body.items() if (name := self._renamed.get(key, key))}
             try:
-                return read_answer(
-                    await client.post(route, body=sent | {"model": self._model}, cast_to=object)
-                )
+                return read_answer(await client.post(route, body=sent | self._named, cast_to=object))
             except openai.APIStatusError as error:
                 status = error.status_code
                 if status == 400 and error.param in ("max_tokens", "seed") and error.param in sent:
