@@ -16,7 +16,8 @@ from hf_apneap.patch.attach import flags_kept, task_adapters
 logger = logging.getLogger(__name__)
 
 # What rounding may move the logits by, relative to their spread.
-_FULL_PRECISION, _HALF_PRECISION = 1e-3, 0.1
+_FULL_PRECISION, _HALF_PRECISION = 2e-4, 0.1
+_DOUBTFUL = 3  # up to so many times that, it may be a deep model's rounding or a router's near tie
 _NAME = "written"
 _WRAPPED = ("base_layer", "original_module", "token_adapter")  # where PEFT keeps the model's own layer
 
@@ -45,8 +46,13 @@ class Predictions:
 
     def check(self, model: Any, what: str, remedy: str) -> None:
         found = Predictions(model)
-        if not self.distance(found) <= max(self.rounding, found.rounding):
+        distance, rounding = self.distance(found), max(self.rounding, found.rounding)
+        if not distance <= _DOUBTFUL * rounding:
             raise RunError(f"{what.capitalize()} does not predict as the patched model does. {remedy}")
+        if distance > rounding:
+            logger.warning(
+                "The logits of %s are off by %.2f%%, perhaps by rounding. Audit it.", what, 100 * distance
+            )
 
 
 def check_adapter(model: Any, folder: Path, expected: Predictions, *, alone: bool) -> None:
