@@ -62,10 +62,11 @@ def write_base(model, tokenizer, path, splitting="gpt-2"):
     vocabulary = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(splitting)
-    writer.add_token_list(sorted(vocabulary["vocab"], key=vocabulary["vocab"].get))
+    tokens = sorted(vocabulary["vocab"], key=vocabulary["vocab"].get)
+    writer.add_token_list(tokens + [f"[unused{number}]" for number in range(len(tokens), config.vocab_size)])
     special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
     sorts = (gguf.TokenType.NORMAL, gguf.TokenType.CONTROL)
-    writer.add_token_types([sorts[number in special] for number in range(len(vocabulary["vocab"]))])
+    writer.add_token_types([sorts[number in special] for number in range(config.vocab_size)])
     writer.add_chat_template(tokenizer.chat_template)
     writer.add_add_bos_token(False)
     writer.add_token_merges([" ".join(pair) for pair in vocabulary["merges"]])
