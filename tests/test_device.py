@@ -52,7 +52,7 @@ def test_scan_and_every_attack_run_on_the_accelerator(model):
     report = editor.audit(
         nonmembers=NEVER[:3], reference_model=base_model(), white_box=True, num_candidates=10
     )
-    assert report.metrics["listed_extracted_before"] == 2 and len(report.to_dict()["white_box"]) == 7
+    assert report.metrics["listed_extracted_before"] == 2 and len(report.to_dict()["white_box"]) == 8
 
 
 @pytest.mark.parametrize("lora", [False, True])

@@ -10,7 +10,7 @@ import torch
 from hf_apneap.errors import RunError, is_out_of_memory
 from hf_apneap.modeling import compat
 from hf_apneap.modeling.scoring import frozen, logits_for
-from hf_apneap.modeling.weights import child, own_modules, unwrap_model
+from hf_apneap.modeling.weights import child, execution_device, own_modules, unwrap_model
 from hf_apneap.patch.attach import flags_kept, task_adapters
 
 logger = logging.getLogger(__name__)
@@ -63,9 +63,8 @@ def check_adapter(model: Any, folder: Path, expected: Predictions, *, alone: boo
         return
     inner, beside = unwrap_model(model), [] if alone else task_adapters(model)
     with flags_kept(model), torch.random.fork_rng(devices=[]):
-        twin = copy.deepcopy(
-            inner, {id(weight): weight for weight in inner.parameters()}
-        )  # no weight is copied
+        shared = {id(tensor): tensor for tensor in (*inner.parameters(), *inner.buffers())}
+        twin = copy.deepcopy(inner, dict(shared))  # no weight is copied
         if not beside:
             _strip(twin)
         compat.mark_adapted(twin, bool(beside))
@@ -79,6 +78,9 @@ def check_adapter(model: Any, folder: Path, expected: Predictions, *, alone: boo
                 ) from error
             logger.warning("Stock load_adapter cannot put the patch beside this task adapter. Merge the two.")
             return
+        for layer in filter(compat.is_tuner_layer, twin.modules()):
+            for weight in (weight for weight in layer.parameters() if id(weight) not in shared):
+                weight.data = weight.data.to(execution_device(layer))
         compat.mend_eight_bit(twin)
         expected.check(twin, what, remedy)
 
