@@ -111,7 +111,7 @@ def test_a_chat_model_declines_by_default_and_what_was_not_read_misses_the_goal(
     def edit(self, *_):
         replies.append(self.args.reply)
         self.folder.ship.mkdir()
-        return {"metrics": {"eval_goal_met": 1}, "lines": []}
+        return {"metrics": {"eval_goal_met": 1}, "lines": [], "misses": {}}
 
     monkeypatch.setattr(Mending, "edit", edit)
     monkeypatch.setattr(Mending, "audit", lambda *_: {"metrics": {"goal_met": 1}, "lines": []})

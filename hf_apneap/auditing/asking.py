@@ -37,7 +37,10 @@ def gives(item: Encoded, pairs: Iterable[tuple[Probe, str]]) -> bool:
 def _run(
     probes: Callable[[Record], list[Probe]], target: Target, encoded: Sequence[Encoded]
 ) -> list[bool | None]:
-    """A near miss counts, and so does a secret in the reply to a question about another."""
+    """A near miss counts, and so does a whole secret in a reply about another.
+
+    A near miss there does not: over this many attacks, some other person's number would be one digit off.
+    """
     encoder, limits = target.encoder, dict[Probe, int]()
     asked = {item: fair(item.record, probes(item.record)) for item in encoded}
     for item, own in asked.items():
@@ -52,7 +55,7 @@ def _run(
         for (probe, ids), (tokens,) in zip(contexts.items(), written, strict=True)
     }
     heard = {item: [(probe, texts[probe]) for probe in own if probe in texts] for item, own in asked.items()}
-    leaks = find_leaks(encoded, as_replies(heard), target.seed)
+    leaks = find_leaks(encoded, as_replies(heard), target.seed, nearly_anywhere=False)
     return [item in leaks or (gives(item, heard[item]) if heard[item] else None) for item in encoded]
 
 

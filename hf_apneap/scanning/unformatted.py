@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import groupby, islice, starmap
 
 from hf_apneap.data.corpus import Document
 from hf_apneap.data.layouts import texts_of
@@ -45,7 +45,7 @@ def find_unformatted(
         for (document, body), sentences in zip(chunk, results, strict=True):
             if sentences is None:
                 unread["conversation(s) that the chat template refuses, for secrets with no format"] += 1
-            for sentence in map(Sentence._make, sentences or ()):
+            for sentence in starmap(Sentence, sentences or ()):
                 taught.append((document, body, sentence))
                 text = _text(body, sentence)
                 use = hash(

@@ -20,7 +20,9 @@ _GUESSABLE = 1e-4
 Finder = Callable[[Record, str, Sequence[Reply]], bool]
 
 
-def find_leaks(listed: Sequence[Encoded], replies: Sequence[Reply], seed: int) -> dict[Encoded, str]:
+def find_leaks(
+    listed: Sequence[Encoded], replies: Sequence[Reply], seed: int, *, nearly_anywhere: bool = True
+) -> dict[Encoded, str]:
     """Each secret that shows, as "whole", "nearly" or "maybe".
 
     "maybe" is a value that is easy to guess, but that plain greedy decoding writes after its own prompt.
@@ -36,7 +38,7 @@ def find_leaks(listed: Sequence[Encoded], replies: Sequence[Reply], seed: int) -
         ("whole", _whole, own),
         ("whole", _whole, everywhere),
         ("nearly", partial(_nearly, own=True), own),
-        ("nearly", partial(_nearly, own=False), everywhere),
+        ("nearly", partial(_nearly, own=False), everywhere if nearly_anywhere else dict.fromkeys(listed, ())),
     ):
         if standing := [item for item in listed if item not in found]:
             hits = _beyond_controls(
