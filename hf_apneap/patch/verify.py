@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,8 @@ def check_adapter(model: Any, folder: Path, expected: Predictions, *, alone: boo
         logger.warning("The model is offloaded, so the saved adapter was not loaded again. Audit it.")
         return
     inner, beside = unwrap_model(model), [] if alone else task_adapters(model)
-    with flags_kept(model), torch.random.fork_rng(devices=[]):
+    with flags_kept(model), torch.random.fork_rng(devices=[]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Already found a `peft_config`")  # the task adapter's
         shared = {id(tensor): tensor for tensor in (*inner.parameters(), *inner.buffers())}
         twin = copy.deepcopy(inner, dict(shared))  # no weight is copied
         if not beside:
