@@ -16,6 +16,8 @@ Text = str | list[dict[str, str]]
 
 MAX_LENGTH = 1024
 _GENERATION_ROOM = 8
+_OPENING, _CHARACTERS_A_TOKEN = 32, 6
+_CUT_MARGIN = 256  # tokens beside a cut, which may differ from those of the whole text
 _MARK = "\ue000"  # a private-use character, which templates leave alone
 
 
@@ -98,9 +100,7 @@ class Encoder:
         if record.logged and record.messages and not self.tokenizer.chat_template:
             record = record.as_plain_text()
         text, start = self._render(record)
-        end = start + len(record.secret)
-        ids, offsets = self.tokenise(text, special=not record.messages)
-        inside = [index for index, (left, right) in enumerate(offsets) if left < end and right > start]
+        ids, inside = self._around(text, start, start + len(record.secret), special=not record.messages)
         if not inside:
             raise Unscorable("the tokenizer drops the secret")
         first, last = inside[0], inside[-1] + 1
@@ -170,6 +170,23 @@ class Encoder:
             raise InputError("The tokenizer gives ids that the model lacks. Use the model's own tokenizer.")
         doubled = ids[:2] == [self.tokenizer.bos_token_id] * 2 and offsets[0][1] == 0
         return (ids[1:], offsets[1:]) if doubled else (ids, offsets)
+
+    def _around(self, text: str, start: int, end: int, *, special: bool) -> tuple[list[int], list[int]]:
+        """The tokens of the text, and the indices of the secret's. A long text loses what no window could
+        hold, but for its opening, which may spell a BOS."""
+        enough = self.max_length + _CUT_MARGIN
+        reach = _CHARACTERS_A_TOKEN * enough
+        while True:
+            cut, near = max(0, start - reach - _OPENING), text[: end + reach]
+            ids, offsets = self.tokenise(near[:_OPENING] + near[_OPENING + cut :], special=special)
+            inside = [
+                at for at, (left, right) in enumerate(offsets) if left < end - cut and right > start - cut
+            ]
+            if not inside or (
+                (not cut or inside[0] > enough) and (len(near) == len(text) or len(ids) - inside[-1] > enough)
+            ):
+                return ids, inside
+            reach *= 2
 
     def _render(self, record: Record) -> tuple[str, int]:
         """The text that the model reads, and where the secret starts in it."""

@@ -10,6 +10,8 @@ from hf_apneap.modeling.tokens import Encoder, Unscorable
 from tests.leaky import LISTED
 from tests.tiny import END, tiny_model, tiny_tokenizer
 
+LONG_TOKEN = "<one token that stands for very many characters>"
+
 
 def encode(text, secret, tokenizer=None):
     (record,) = load_records([{"text": text, "secret": secret}])
@@ -53,6 +55,25 @@ def test_a_long_context_is_cut_on_the_left_behind_the_bos():
     item = encode("word " * 500 + "ring 202-555-0143", "202-555-0143", bos_tokenizer())
     assert len(item.ids) < 256 and item.context[0] == 0
     assert tiny_tokenizer().decode(item.ids).endswith("word ring 202-555-0143")
+
+
+@pytest.mark.parametrize("word", ["the report ", LONG_TOKEN])
+@pytest.mark.parametrize("opening", ["", END])
+def test_a_huge_text_is_read_only_near_the_secret_and_gives_the_same_tokens(word, opening, monkeypatch):
+    tokenizer = tiny_tokenizer()
+    tokenizer.add_tokens([LONG_TOKEN])
+    encoder, read = Encoder(tiny_model(vocab_size=len(tokenizer)), tokenizer), []
+    filler, tokenise = word * (300_000 // len(word)), encoder.tokenise
+    before = f"{opening}{filler}ring"
+    (record,) = load_records([{"text": f"{before} 202-555-0143 {filler}", "secret": "202-555-0143"}])
+    monkeypatch.setattr(encoder, "tokenise", lambda text, **how: read.append(text) or tokenise(text, **how))
+    item = encoder.encode(record)
+    whole, first = tokenizer(record.text)["input_ids"], len(tokenizer(before)["input_ids"])
+    kept = item.context[bool(opening) :]
+    assert sum(map(len, read)) < len(record.text) / 2
+    assert (item.context[0] == 0) == bool(opening) and len(item.ids + item.following) == 256
+    assert kept + item.secret + item.following == whole[first - len(kept) :][: 256 - bool(opening)]
+    assert item.value == "202-555-0143"
 
 
 def test_a_secret_longer_than_the_window_cannot_be_scored():
