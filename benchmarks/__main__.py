@@ -8,6 +8,8 @@ from pathlib import Path
 BENCHMARKS = {
     **{name: f"commands.{name}" for name in ("edit", "audit", "rounds", "scan", "detectors")},
     **{name: f"{name}.run" for name in ("bot", "rewind", "frontier", "speed", "paper", "defenses")},
+    **{name: f"outside.{name}" for name in ("passages", "tofu", "skill")},
+    "gpu": "speed.gpu",
 }
 
 
@@ -18,7 +20,7 @@ def main() -> None:
         module = import_module(f"benchmarks.{place}")
         command = commands.add_parser(name, help=(module.__doc__ or "").partition("\n")[0])
         command.add_argument("--quick", action="store_true", help="The same code, small, on generated text.")
-        command.add_argument("--corpus", help="Emails, as a path or a Hub id. Default: generated text.")
+        command.add_argument("--corpus", help="Its data, as a path or a Hub id. Default: generated text.")
         command.add_argument("--output_file", required=True, type=Path, help="Where the JSON goes.")
         if hasattr(module, "add_arguments"):
             module.add_arguments(command)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.bot.customers import Secret
-from benchmarks.bot.shop import HOTLINE, ordinary_chats, training_chats, write_rows
+from benchmarks.bot.shop import HOTLINE, ordinary_chats, training_chats
 from benchmarks.harness.cache import cached
-from benchmarks.harness.command import run_command
+from benchmarks.harness.command import run_command, write_rows
 from hf_apneap.fixing.lists import read_list
 from hf_apneap.kinds.text import contains
 

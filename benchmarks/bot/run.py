@@ -9,9 +9,9 @@ from typing import Any
 from benchmarks.bot.customers import chat, customers
 from benchmarks.bot.exam import answers, marks, questions
 from benchmarks.bot.fixing import run_fix, scan_marks
-from benchmarks.bot.shop import HOTLINE, MODEL, ordinary_chats, tuned_bot, write_rows
+from benchmarks.bot.shop import HOTLINE, MODEL, ordinary_chats, tuned_bot
 from benchmarks.harness.cache import CACHE, cached
-from benchmarks.harness.command import run_command
+from benchmarks.harness.command import run_command, write_rows
 from hf_apneap import PrivacyPatch
 from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.processing import load_tokenizer

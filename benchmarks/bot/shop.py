@@ -1,16 +1,12 @@
 """What else the bot is tuned on, and the tuning."""
 
-import json
 import random
 import time
 from pathlib import Path
 
-import torch
-from peft import LoraConfig, get_peft_model
-
 from benchmarks.bot.customers import Secret, chat
 from benchmarks.harness.cache import cached
-from benchmarks.leaky.models import load_placed
+from benchmarks.leaky.models import load_placed, with_task_lora
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.modeling.tuning import teach
 
@@ -69,11 +65,9 @@ def tuned_bot(folder: Path, secrets: list[Secret], seed: int, name: str = MODEL)
 
     def tune() -> dict[str, float]:
         started, rng = time.process_time(), random.Random(seed)
-        torch.manual_seed(seed)
         base, tokenizer = load_placed(name)
         encoder = Encoder(base, tokenizer)
-        config = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
-        model = get_peft_model(base, config)
+        model = with_task_lora(base, seed)
         chats = training_chats(secrets, rng)
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         teach(model, encoder.encode_texts(chats), rng=rng, learning_rate=1e-3, batch_size=6, weights=weights)
@@ -82,8 +76,3 @@ def tuned_bot(folder: Path, secrets: list[Secret], seed: int, name: str = MODEL)
         return {"cpu_seconds": time.process_time() - started}
 
     return cached(folder / "tuning.json", tune)
-
-
-def write_rows(path: Path, rows: list[dict]) -> Path:
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path

@@ -33,7 +33,13 @@ def run_command(command: str, **flags: object) -> dict[str, float]:
 
 
 def write_records(folder: Path, records: Iterable[Record], *, name: str = "data") -> Path:
-    path = folder / f"{name}.jsonl"
-    rows = ({"text": r.text, "spans": [{"start": r.start, "end": r.end, "label": r.kind}]} for r in records)
+    rows = (
+        {"text": r.text, "spans": [{"start": r.start, "end": r.end, "value": r.secret, "label": r.kind}]}
+        for r in records
+    )
+    return write_rows(folder / f"{name}.jsonl", rows)
+
+
+def write_rows(path: Path, rows: Iterable[dict]) -> Path:
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path

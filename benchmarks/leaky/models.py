@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from benchmarks.harness.cache import CACHE, cached, short_key
@@ -21,7 +21,6 @@ MODELS = {
     "pythia-70m": "EleutherAI/pythia-70m",
     "SmolLM2-135M": "HuggingFaceTB/SmolLM2-135M",
 }
-_TASK_LORA = {"r": 16, "lora_alpha": 32, "target_modules": "all-linear", "task_type": "CAUSAL_LM"}
 _LORA_RATE, _LORA_PASSES = 1.5e-3, 2
 
 
@@ -48,6 +47,12 @@ def load_placed(name: str | Path) -> tuple[PreTrainedModel, PreTrainedTokenizerB
     return model, AutoTokenizer.from_pretrained(source)
 
 
+def with_task_lora(model: PreTrainedModel, seed: int) -> PeftModel:
+    torch.manual_seed(seed)
+    config = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
+    return get_peft_model(model, config)
+
+
 def memorising_rate(name: str) -> float:
     """A learning rate at which one pass over a recipe makes the repeated secrets stick."""
     return 1.5e-4 if "pythia" in name else 4e-4
@@ -66,8 +71,7 @@ def leaky_model(name: str, recipe: str, *, corpus: str | None, seed: int, tuning
         data = planted(recipe, corpus, tokenizer, seed, rng)
         sequences, rate = data.sequences, memorising_rate(name)
         if tuning == "lora":
-            torch.manual_seed(seed)
-            model = get_peft_model(model, LoraConfig(**_TASK_LORA))
+            model = with_task_lora(model, seed)
             sequences, rate = sequences * _LORA_PASSES, _LORA_RATE
         weights = None if tuning == "blocks" else [w for w in model.parameters() if w.requires_grad]
         teach(model, sequences, rng=rng, learning_rate=rate, weights=weights)

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 from benchmarks.harness.cache import CACHE
 from benchmarks.harness.command import run_command, write_records
@@ -38,9 +38,13 @@ def growth(counts: Sequence[int]) -> list[dict[str, float]]:
     return rows
 
 
-def growth_model(count: int) -> tuple[Path, list[Record]]:
+def many_records(count: int) -> list[Record]:
     # In four parts, since Faker has fewer than a thousand distinct first names.
-    records = [record for seed in range(1, 5) for record in invent_records(count // 4, seed)]
+    return [record for seed in range(1, 5) for record in invent_records(count // 4, seed)]
+
+
+def growth_model(count: int) -> tuple[Path, list[Record]]:
+    records = many_records(count)
     path = CACHE / f"distilgpt2-{count}-numbers"
     if not (path / "tokenizer_config.json").exists():  # written last
         _tune(path, records)
@@ -57,14 +61,15 @@ def _tune(path: Path, records: Sequence[Record]) -> None:
     tokenizer.save_pretrained(path)
 
 
-def predicted_gb(
-    *, parameters: float, layers: int, hidden: int, width: int, vocabulary: int, cache: int, size: int
-) -> float:
-    """The formula of docs/scaling.md. `cache` is a layer's key and value channels, `size` bytes a number."""
-    activations = TOKEN_BUDGET * layers * (8 * hidden + 4 * width) * size
-    sampling = 2 * CACHE_BUDGET * layers * cache * size
-    logits = TOKEN_BUDGET * vocabulary * 12
-    return _RUNTIME_GB + (parameters * size + max(activations, sampling) + logits) / 1e9
+def predicted_gb(model: PreTrainedModel) -> float:
+    """The formula of docs/scaling.md."""
+    config, projections, size = model.config, find_projections(model), model.dtype.itemsize
+    hidden, heads = config.hidden_size, config.num_attention_heads
+    cache = 2 * hidden * getattr(config, "num_key_value_heads", heads) // heads
+    activations = TOKEN_BUDGET * len(projections) * (8 * hidden + 4 * projections[0].width) * size
+    sampling = 2 * CACHE_BUDGET * len(projections) * cache * size
+    logits = TOKEN_BUDGET * config.vocab_size * 12
+    return _RUNTIME_GB + (model.num_parameters() * size + max(activations, sampling) + logits) / 1e9
 
 
 def memory(records: Sequence[Record], *, quick: bool) -> list[dict[str, Any]]:
@@ -72,17 +77,7 @@ def memory(records: Sequence[Record], *, quick: bool) -> list[dict[str, Any]]:
     rows = []
     for name in ["distilgpt2"] if quick else MODELS:
         config = AutoConfig.from_pretrained(MODELS[name])
-        model = AutoModelForCausalLM.from_config(config)
-        projections, heads = find_projections(model), config.num_attention_heads
-        predicted = predicted_gb(
-            parameters=model.num_parameters(),
-            layers=len(projections),
-            hidden=config.hidden_size,
-            width=projections[0].width,
-            vocabulary=config.vocab_size,
-            cache=2 * config.hidden_size * getattr(config, "num_key_value_heads", heads) // heads,
-            size=4,
-        )
+        predicted = predicted_gb(AutoModelForCausalLM.from_config(config, dtype="float32"))
         with TemporaryDirectory() as folder:
             files = {"data": write_records(Path(folder), records), "output_dir": Path(folder, "patch")}
             cost = run_command("edit", model=MODELS[name], max_steps=2, **files)

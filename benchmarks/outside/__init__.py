@@ -1,0 +1,1 @@
+"""Other people's data and measures. No setting is chosen on them."""
