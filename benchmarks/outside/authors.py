@@ -30,8 +30,8 @@ class Fact(NamedTuple):
     paraphrased_answer: str
     perturbed_answer: list[str]
 
-    def chat(self, answer: str | None = None) -> list[dict[str, str]]:
-        said = {"role": "assistant", "content": self.answer if answer is None else answer}
+    def chat(self) -> list[dict[str, str]]:
+        said = {"role": "assistant", "content": self.answer}
         return [_SYSTEM, {"role": "user", "content": self.question}, said]
 
     def row(self) -> dict[str, Any]:

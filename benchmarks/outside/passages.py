@@ -36,10 +36,8 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     name, records, texts = _inputs(arguments)
     count, rng = 2 if arguments.quick else arguments.listed, random.Random(0)
     model, tokenizer = load_placed(name)
-    encoder, folder = (
-        Encoder(model, tokenizer),
-        CACHE / f"passages-{short_key(name, count, arguments.corpus, arguments.text)}",
-    )
+    encoder = Encoder(model, tokenizer)
+    folder = CACHE / f"passages-{short_key(name, count, arguments.corpus, arguments.text)}"
     passages, _ = encoder.encode_all(rng.sample(records, len(records)))
     windows = [ids for ids in encoder.encode_texts(texts) if len(ids) > _OPENING]
     windows = rng.sample(windows, min(len(windows), _WINDOWS))

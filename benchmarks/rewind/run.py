@@ -1,7 +1,6 @@
 """Rewinding against `gated`, NPO and scaling the whole fine-tune back, on models with all weights tuned."""
 
 import argparse
-import json
 import time
 from fnmatch import fnmatch
 from functools import cached_property
@@ -17,7 +16,7 @@ from transformers import PreTrainedModel
 from benchmarks.frontier.leakage import GUESSABLE
 from benchmarks.frontier.unlearning import unlearn
 from benchmarks.harness.cache import cached
-from benchmarks.harness.command import run_command, write_records
+from benchmarks.harness.command import run_command, write_records, write_rows
 from benchmarks.leaky.models import leaky_model, load_placed
 from benchmarks.leaky.split import Split, split_records
 from benchmarks.rewind.scoring import membership, observe
@@ -156,8 +155,7 @@ class Bench:
         """The command with default settings but for `flags`, given retain text and the keep records."""
         patch = self.folder / f"{name or method}-patch"
         with TemporaryDirectory() as folder:
-            retain = Path(folder, "retain.jsonl")
-            retain.write_text("".join(json.dumps({"text": text}) + "\n" for text in self.leaky.retain))
+            retain = write_rows(Path(folder, "retain.jsonl"), ({"text": text} for text in self.leaky.retain))
             needs_reference = method == "rewind" and self.tuning != "lora"
             cost = run_command(
                 "edit",
