@@ -7,6 +7,7 @@ import re
 import stat
 from dataclasses import replace
 from datetime import UTC, datetime
+from unittest import mock
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ import torch
 from hf_apneap import load_records, scan
 from hf_apneap.auditing import run
 from hf_apneap.auditing.attacks import beam, quantised
+from hf_apneap.auditing.goal.findings import Findings
 from hf_apneap.cli import main
 from hf_apneap.runtime import workers
 from tests.auditing.test_audit import quick_audit
@@ -26,9 +28,15 @@ ROWS = [
 ]
 
 
+def fluent_audit(patch):
+    """The tiny model breaks most numbers, patched or not, so rounding would decide its verdict on fluency."""
+    with mock.patch.object(Findings, "garbled", []):
+        return quick_audit(leaky_model(), ROWS, patch=patch)
+
+
 @pytest.fixture(scope="module")
 def passed():
-    return quick_audit(leaky_model(), ROWS, patch=trained_editor().patch)
+    return fluent_audit(trained_editor().patch)
 
 
 def out_of_memory(*_, **__):
@@ -121,5 +129,5 @@ def test_neither_text_nor_its_tokens_pass_between_processes(monkeypatch):
 def test_a_patch_whose_edit_missed_its_goal_ships_only_with_a_reservation():
     patch = copy.deepcopy(trained_editor().patch)
     patch.metrics["eval_goal_met"] = 0
-    decision = quick_audit(leaky_model(), ROWS, patch=patch).to_dict()["decision"]
+    decision = fluent_audit(patch).to_dict()["decision"]
     assert "reservations" in decision["words"] and "missed its own goal" in decision["next_steps"][0]
