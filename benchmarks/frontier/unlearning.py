@@ -16,7 +16,7 @@ from hf_apneap.methods.fitting.loss import hold_divergence
 from hf_apneap.modeling.picking import picked_log_probs
 from hf_apneap.modeling.precision import quick_arithmetic
 from hf_apneap.modeling.scoring import logits_for
-from hf_apneap.modeling.tokens import Encoded
+from hf_apneap.modeling.tokens import Encoded, Text
 
 PEERS = ("npo", "simnpo", "graddiff")
 _NPO_BETA, _SIMNPO_BETA = 0.1, 0.7
@@ -31,7 +31,7 @@ def unlearn(
     retain_weight: float,
     *,
     seed: int,
-    texts: Sequence[str] = (),
+    texts: Sequence[Text] = (),
 ) -> Iterator[int]:
     """Put a LoRA on every linear layer of the model, in place, and train it. Yields after each step."""
     rng = random.Random(f"{seed} text")  # as the editor draws it

@@ -16,12 +16,27 @@ def records():
     return invent_records(16, seed=3)
 
 
+def saved(model, folder):
+    model.save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+    return folder
+
+
 @pytest.fixture
-def benchmark(tmp_path, monkeypatch, records):
+def run(tmp_path, monkeypatch):
+    def run(*words):
+        output = tmp_path / "result.json"
+        monkeypatch.setattr(sys, "argv", ["benchmarks", *map(str, words), "--output_file", str(output)])
+        command.main()
+        return json.loads(output.read_text())
+
+    return run
+
+
+@pytest.fixture
+def benchmark(tmp_path, monkeypatch, records, run):
     """Runs a benchmark at the paper's scale in miniature: a tiny model, tuned on all of a small corpus."""
-    model, corpus, output = tmp_path / "tiny", tmp_path / "corpus.jsonl", tmp_path / "result.json"
-    base_model().save_pretrained(model)
-    tiny_tokenizer().save_pretrained(model)
+    model, corpus = saved(base_model(), tmp_path / "tiny"), tmp_path / "corpus.jsonl"
     ending = "Thank you for your help with the report. We will have more news next week. "
     texts = [
         f"{ending}{chr(65 + i % 26)}{chr(97 + i // 26)} sent the invoice to the office on Monday at noon."
@@ -33,10 +48,5 @@ def benchmark(tmp_path, monkeypatch, records):
         monkeypatch.setattr(module, "CACHE", tmp_path / "cache")
     monkeypatch.setattr("benchmarks.leaky.whole_corpus._HELD_OUT", 0.25)
 
-    def run(name, *flags):
-        given = ["--model", model, "--corpus", corpus, "--epochs", 12, "--learning_rate", 6e-3, *flags]
-        monkeypatch.setattr(sys, "argv", ["benchmarks", name, *map(str, given), "--output_file", str(output)])
-        command.main()
-        return json.loads(output.read_text())
-
-    return run
+    given = ["--model", model, "--corpus", corpus, "--epochs", 12, "--learning_rate", 6e-3]
+    return lambda name, *flags: run(name, *given, *flags)

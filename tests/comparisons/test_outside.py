@@ -1,38 +1,23 @@
 import json
 import math
-import sys
 
 import pytest
 import torch
 
-from benchmarks import __main__ as command
 from benchmarks.outside import passages, tofu
 from benchmarks.outside.authors import read_facts
 from benchmarks.outside.skill import last_words
 from benchmarks.outside.tofu_measures import forget_quality, mark, utility
 from hf_apneap.modeling.tokens import Encoder
+from tests.comparisons.conftest import saved
 from tests.leaky import NEVER, ORDINARY, TRAINED, leaky_model
 from tests.tiny import tiny_model, tiny_tokenizer
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
     for module in (passages, tofu):
         monkeypatch.setattr(module, "CACHE", tmp_path / "cache")
-
-    def run(*words):
-        output = tmp_path / "result.json"
-        monkeypatch.setattr(sys, "argv", ["benchmarks", *map(str, words), "--output_file", str(output)])
-        command.main()
-        return json.loads(output.read_text())
-
-    return run
-
-
-def saved(model, folder):
-    model.save_pretrained(folder)
-    tiny_tokenizer().save_pretrained(folder)
-    return folder
 
 
 def test_probability_and_truth_ratio_follow_from_the_stock_loss():
