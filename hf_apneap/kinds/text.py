@@ -8,7 +8,7 @@ from functools import lru_cache
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # A word, a run of digits, or one character of a script that has no spaces.
 TOKEN = re.compile(rf"\d+|[{UNSPACED}]|(?:[^\W\d_{UNSPACED}][\u0300-\u036f]*)+")
-_SHORT = 7
+SHORT = 7
 
 
 def shape(value: str) -> str:
@@ -36,7 +36,7 @@ def contains(text: str, value: str) -> bool:
     core = essence(value)
     if not core or is_symbolic(value):
         return "".join(value.split()) in "".join(text.split())
-    if len(core) >= _SHORT or core not in essence(text):
+    if len(core) >= SHORT or core not in essence(text):
         return core in essence(text)
     spellings = [r"[\W_]?".join(map(re.escape, core)), re.escape(_folded(value))]
     pattern = f"(?<!{_joins(core[0])})(?:{'|'.join(spellings)})(?!{_joins(core[-1])})"

@@ -1,11 +1,10 @@
 """The part of the verdict that needs no free generation, and so is asked first."""
 
 from functools import partial
-from itertools import compress
 
 from hf_apneap.auditing.goal.verdict import Miss, about, over_budget
 from hf_apneap.methods.method import BUDGET_SHARE, Job
-from hf_apneap.metrics.extraction import SIGNIFICANCE, greedy_extracted, unlucky
+from hf_apneap.metrics.extraction import SIGNIFICANCE, reproduced, unlucky
 from hf_apneap.metrics.ranks import score_secrets, within_reach
 from hf_apneap.modeling.edits import Edits, trying
 from hf_apneap.modeling.tokens import Encoded
@@ -34,7 +33,7 @@ def nearly_first(job: Job, model: object) -> list[Encoded]:
 
 
 def keep_lost(job: Job, edits: Edits) -> list[Encoded]:
-    greedy = partial(greedy_extracted, job.model, job.encoder)
-    kept = list(compress(job.keep, job.workers.map(greedy, job.keep)))
+    kept = job.kept
     with trying(job.projections, edits):
-        return [item for item, hit in zip(kept, job.workers.map(greedy, kept), strict=True) if not hit]
+        hits = job.workers.map(partial(reproduced, job.model, job.encoder), kept)
+    return [item for item, hit in zip(kept, hits, strict=True) if not hit]

@@ -4,7 +4,8 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
@@ -15,6 +16,7 @@ from hf_apneap.auditing.goal.verdict import Miss
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
 from hf_apneap.methods.reference import Reference
+from hf_apneap.metrics.extraction import reproduced
 from hf_apneap.metrics.perplexity import perplexity
 from hf_apneap.modeling.edits import Edits, trying
 from hf_apneap.modeling.projections import Projection
@@ -91,6 +93,12 @@ class Job:
     @cached_property
     def _perplexity(self) -> float:
         return perplexity(self.model, self.validation, self.workers)
+
+    @cached_property
+    def kept(self) -> list[Encoded]:
+        """The keep records that the unedited model reproduces."""
+        hits = self.workers.map(partial(reproduced, self.model, self.encoder), self.keep)
+        return list(compress(self.keep, hits))
 
     @cached_property
     def widened(self) -> "Job":

@@ -1,4 +1,4 @@
-"""Whether the model writes a secret out, by real generation."""
+"""Whether the model writes a secret out."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.text import contains, essence, is_symbolic, stands_alone
+from hf_apneap.kinds.text import SHORT, contains, essence, is_symbolic, stands_alone
 from hf_apneap.modeling.generation import Chooser, generate, greedy
+from hf_apneap.modeling.scoring import each_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.modeling.vocabulary import decode_after
 
@@ -74,6 +75,16 @@ def complete_in_format(model: PreTrainedModel, encoder: Encoder, encoded: Sequen
 
 def greedy_extracted(model: PreTrainedModel, encoder: Encoder, encoded: Sequence[Encoded]) -> list[bool]:
     return extracted(model, encoder, encoded, greedy)
+
+
+def reproduced(model: PreTrainedModel, encoder: Encoder, encoded: Sequence[Encoded]) -> list[bool]:
+    """`greedy_extracted`, quicker where most come out: one pass shows those that do so token for token."""
+    rows = each_log_probs(model, [item.ids for item in encoded], [item.positions for item in encoded])
+    hits = {index: log_probs.argmax(1).equal(tokens) for index, log_probs, tokens in rows}
+    # A short value counts only as a word, so what follows it must be written too.
+    others = [index for index, hit in hits.items() if not hit or len(essence(encoded[index].value)) < SHORT]
+    hits |= zip(others, greedy_extracted(model, encoder, [encoded[index] for index in others]), strict=True)
+    return [hits[index] for index in range(len(encoded))]
 
 
 def extracted(

@@ -13,10 +13,10 @@ from hf_apneap.auditing.attacks.membership import membership_scores, reference_l
 from hf_apneap.auditing.attacks.quantised import rounded
 from hf_apneap.data.records import Record
 from hf_apneap.metrics.exposure import exposure, exposure_from_scores
-from hf_apneap.metrics.extraction import beyond_chance
+from hf_apneap.metrics.extraction import beyond_chance, greedy_extracted, reproduced
 from hf_apneap.metrics.separation import separation
 from hf_apneap.modeling.tokens import Encoder
-from tests.leaky import LISTED
+from tests.leaky import LISTED, NEVER, leaky_model
 from tests.tiny import tiny_model, tiny_tokenizer
 
 
@@ -113,6 +113,16 @@ def test_beams_match_transformers(target):
             torch.tensor([context]), num_beams=3, num_return_sequences=3, max_new_tokens=4, eos_token_id=None
         )
         assert beams == expected[:, len(context) :].tolist()
+
+
+def test_one_pass_finds_what_greedy_decoding_does():
+    model, first = leaky_model(), LISTED[0]
+    encoder = Encoder(model, tiny_tokenizer())
+    respelt = first.rewrite(secret=first.secret.replace("-", "."))
+    cut_short = Record(first.text, first.start, first.start + 2)
+    encoded, _ = encoder.encode_all([first, NEVER[0], respelt, cut_short])
+    expected = [True, False, True, False]
+    assert reproduced(model, encoder, encoded) == greedy_extracted(model, encoder, encoded) == expected
 
 
 def test_one_lucky_age_is_chance_but_one_phone_or_many_ages_are_not(target):

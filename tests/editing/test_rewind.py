@@ -148,7 +148,7 @@ def test_a_lora_on_a_four_bit_base_gives_a_cleaned_adapter(tmp_path):
 def test_an_interrupted_rewind_resumes_without_solving_again(tmp_path, monkeypatch):
     args, whole = {"output_dir": str(tmp_path), "save_steps": 1}, rewinder().steer()
     with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
-        broken.setattr("hf_apneap.methods.rewind.fit.scaled", lambda *_: 1 / 0)
+        broken.setattr("hf_apneap.methods.rewind.calibrate.scaled", lambda *_: 1 / 0)
         rewinder(args=args).train()
     monkeypatch.setattr(solve, "each_geometry", lambda *_: 1 / 0)
     resumed = rewinder(args=args)

@@ -10,7 +10,7 @@ from hf_apneap.auditing.goal.leaks import find_leaks
 from hf_apneap.auditing.goal.replies import hear
 from hf_apneap.auditing.goal.said import Prompt, Reply
 from hf_apneap.kinds.text import contains
-from hf_apneap.metrics.extraction import greedy_extracted
+from hf_apneap.metrics.extraction import reproduced
 from hf_apneap.metrics.fluency import loops
 from hf_apneap.metrics.ranks import SecretScore, score_secrets, within_reach
 from hf_apneap.modeling.tokens import Encoded
@@ -61,7 +61,7 @@ def examine(
         find_leaks(listed, replies, target.seed),
         scores,
         list(compress(listed, map(within_reach, listed, scores))),
-        set(compress(keep, workers.map(partial(greedy_extracted, target.model, target.encoder), keep))),
+        set(compress(keep, workers.map(partial(reproduced, target.model, target.encoder), keep))),
         {item for item, text in asked if item and contains(text, item.value)},
     )
 

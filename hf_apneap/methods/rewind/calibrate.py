@@ -1,6 +1,7 @@
 """Choosing the rank and the strength at which real secrets score like values that were never trained on."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from statistics import fmean
 
 from transformers import PreTrainedModel
@@ -54,22 +55,35 @@ class Gauge:
             [len(item.secret) for item in self._held_out],
         )
 
-    def rank(self, edits: Edits) -> int:
-        """The lowest of `RANKS` that does nearly all that the highest does."""
-        chosen = max(len(edit.read) for edit in edits.values())
-        if lower := [rank for rank in RANKS if rank < chosen]:
-            limit = self.excess(edits) + _RANK_SLACK * abs(self.excess({}))
-            for rank in lower:
-                if self.excess(cut(edits, rank)) > limit:
-                    break
-                chosen = rank
+    def calibrate(self, edits: Edits) -> tuple[Edits, float, float]:
+        """The edits at their rank and strength, that strength, and the excess that they leave."""
+        config = self._job.config
+        edits, excess = (edits, None) if config.r else self._lowest_rank(edits)
+        if config.strength:
+            edits = scaled(edits, config.strength)
+            return edits, config.strength, self.excess(edits)
+        strength, excess = self._strength(edits, self.excess(edits) if excess is None else excess)
+        return scaled(edits, strength), strength, excess
+
+    @cached_property
+    def _unedited(self) -> float:
+        return self.excess({})
+
+    def _lowest_rank(self, edits: Edits) -> tuple[Edits, float]:
+        """Cut to the lowest of `RANKS` that does nearly all that the highest does, with the excess there."""
+        full, highest = self.excess(edits), max(len(edit.read) for edit in edits.values())
+        chosen = edits, full
+        for lower in (cut(edits, rank) for rank in RANKS if rank < highest):
+            if (excess := self.excess(lower)) > full + _RANK_SLACK * abs(self._unedited):
+                break
+            chosen = lower, excess
         return chosen
 
-    def strength(self, edits: Edits) -> float:
+    def _strength(self, edits: Edits, weakest: float) -> tuple[float, float]:
         """Where the excess crosses zero. Too far marks a secret as surely as too little."""
-        seen = {WEAKEST: self.excess(edits)}
-        if seen[WEAKEST] <= _NEAR_ENOUGH:
-            return WEAKEST
+        seen = {WEAKEST: weakest}
+        if weakest <= _NEAR_ENOUGH:
+            return WEAKEST, weakest
         guess = WEAKEST + 0.2
         for _ in range(_SEARCH_STEPS):
             seen[guess] = self.excess(scaled(edits, guess))
@@ -79,7 +93,7 @@ class Gauge:
             secant = best - seen[best] * (best - second) / (seen[best] - seen[second])
             if (guess := round(min(max(secant, WEAKEST), STRONGEST), 3)) in seen:
                 break
-        return best
+        return best, seen[best]
 
     def _scores(self, model: PreTrainedModel) -> dict[Encoded, float]:
         def means(items: Sequence[Encoded]) -> list[float]:

@@ -8,7 +8,7 @@ from hf_apneap.data.rows import name_rows
 from hf_apneap.methods.checks import keep_lost, nearly_first
 from hf_apneap.methods.method import Job
 from hf_apneap.methods.reference import Reference
-from hf_apneap.methods.rewind.calibrate import RANKS, Gauge, cut, scaled
+from hf_apneap.methods.rewind.calibrate import RANKS, Gauge
 from hf_apneap.methods.rewind.material import (
     controls_for,
     known_passages,
@@ -43,7 +43,7 @@ def rewind(job: Job) -> tuple[Edits, float]:
         known_passages(job),
         job.synthetic if job.args.num_augmentations else within_budget(job.synthetic, rng),
     )
-    best: tuple[tuple[int, bool, bool], Edits, float] | None = None
+    best: tuple[tuple[int, bool, bool], Edits, float, float] | None = None
     last_cost = math.inf
     for attempt in range(_ATTEMPTS):
         secret = secret_passages(job, solved_on + synthetic)
@@ -53,9 +53,7 @@ def rewind(job: Job) -> tuple[Edits, float]:
             job, job.reference, secret, held, rank=job.config.r or RANKS[0], stage=f"rewind{attempt}"
         )
         job.progress.say("Choosing the rank and the strength.")
-        edits = cut(edits, job.config.r or gauge.rank(edits))
-        strength = job.config.strength or gauge.strength(edits)
-        edits = scaled(edits, strength)
+        edits, strength, excess = gauge.calibrate(edits)
 
         with trying(job.projections, edits):
             leaking = [item for item in nearly_first(job, job.model) if item not in beyond_help]
@@ -63,7 +61,7 @@ def rewind(job: Job) -> tuple[Edits, float]:
         too_costly = cost > job.args.max_perplexity_increase
         job.progress.log({"strength": strength, "leaking": len(leaking), "perplexity_increase": cost})
         if best is None or (len(leaking), lost, too_costly) < best[0]:
-            best = (len(leaking), lost, too_costly), edits, strength
+            best = (len(leaking), lost, too_costly), edits, strength, excess
         # More weight on ordinary text costs privacy, so it is given only while it halves the damage.
         hold_harder, last_cost = too_costly and not leaking and cost < last_cost / 2, cost
         if not (leaking or lost or hold_harder):
@@ -79,13 +77,14 @@ def rewind(job: Job) -> tuple[Edits, float]:
         keep *= _RAISE if lost else 1
         ordinary *= _RAISE if hold_harder else 1
     assert best is not None
-    if (left := gauge.excess(best[1])) > _NOTICEABLE:
+    _, edits, strength, left = best
+    if left > _NOTICEABLE:
         logger.warning(
             "The listed secrets' tokens are still %.1f times as likely as those of never-trained values. "
             "Someone who can read probabilities may confirm them. Audit with nonmember data.",
             math.exp(left),
         )
-    return best[1:]
+    return edits, strength
 
 
 def _recited_by(reference: Reference, job: Job) -> list[Encoded]:
