@@ -11,7 +11,7 @@ from hf_apneap.metrics.ranks import REACH
 _LONGER = "Raise max_steps, which is now {steps}."
 _REMEDIES = {
     "leak": _LONGER,
-    "fluency": _LONGER + " Or read the replies, and choose the words with --reply.",
+    "fluency": _LONGER,
     "keep": _LONGER,
     "retain": _LONGER,
     "reply": _LONGER,
@@ -21,7 +21,7 @@ _REMEDIES = {
 }
 _REWIND_REMEDIES = {
     "leak": "Check that the reference never saw them. Raise strength, or merge and edit them with gated.",
-    "fluency": "There it writes as its reference does. Read the replies, and try --reply or gated.",
+    "fluency": "There it writes as its reference does. Read the replies, and try gated.",
     "retain": "Give those that matter as keep records, or set a lower strength.",
     "keep": "Give each in the context that it was trained in, or use the gated method.",
     "perplexity": "On text that the model was tuned on, the real cost may be far lower. Give text that it "
@@ -57,7 +57,11 @@ def summary_table(verdict: Verdict, method: str, steps: int) -> str:
         lines.append(f"Prompts that get your reply: {', '.join(shares)}.")
     if not metrics["eval_said_before"] + metrics["eval_format_extracted_before"]:
         lines.append("Nothing was extracted before the edit either. Check that this is the model that leaks.")
-    missed = [f"Goal missed: {miss.finding} {_remedy(miss.name, method, steps)}" for miss in verdict.misses]
+    missed = [
+        f"Goal missed: {miss.finding} {_remedy(miss.name, method, steps)}"
+        + " Or choose the words with --reply." * (miss.name == "fluency" and not shares)
+        for miss in verdict.misses
+    ]
     return "\n".join(lines + (missed or ["Goal met."]))
 
 

@@ -8,7 +8,9 @@ import pytest
 from hf_apneap import load_records
 from hf_apneap.auditing.goal.leaks import find_leaks
 from hf_apneap.auditing.goal.said import Prompt, Reply
+from hf_apneap.auditing.goal.verdict import Miss, Verdict
 from hf_apneap.cli import main
+from hf_apneap.editing.summary import summary_table
 from hf_apneap.kinds import KINDS
 from hf_apneap.metrics.extraction import stands_in_prompt
 from hf_apneap.metrics.fluency import loops
@@ -112,6 +114,21 @@ def test_a_broken_value_is_told_from_a_whole_one_and_from_none(kind, like, text,
 def test_loops():
     assert loops("Heqvfqvqvqvqvqv") and loops("to the shop, then to the inn, then to the mill")
     assert not loops("Call 202-555-0000, or 202-555-0143. Thank you!")
+
+
+@pytest.mark.parametrize("method", ["gated", "rewind"])
+def test_a_reply_is_advised_only_to_those_who_gave_none(method):
+    figures = dict.fromkeys(["eval_records", "eval_perplexity_increase"], 1.0)
+    figures |= {
+        "eval_said_before": 1,
+        "eval_said_after": 0,
+        "eval_replies": 9,
+        "eval_format_extracted_before": 1,
+    }
+    figures["eval_format_extracted_after"] = 0
+    misses = [Miss("fluency", "It loops.")]
+    assert "--reply" in summary_table(Verdict(figures, misses), method, 8)
+    assert "--reply" not in summary_table(Verdict(figures | {"eval_reply_to_listed": 1}, misses), method, 8)
 
 
 def test_a_patch_that_garbles_misses_the_goal_in_edit_and_audit():
