@@ -13,13 +13,13 @@ from transformers import PreTrainedModel
 from benchmarks.defenses.audit import Audit, extracted
 from benchmarks.defenses.training import Details, Training, lora, obfuscation, retrain, undefended
 from benchmarks.harness.cache import CACHE, cached, short_key
-from benchmarks.leaky.models import load_placed, memorising_rate
+from benchmarks.leaky.models import MODELS, load_placed, memorising_rate
 from benchmarks.leaky.recipes import planted
 from benchmarks.leaky.whole_corpus import add_scale_arguments, positive, scale_key, whole_corpus
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatchConfig
 from hf_apneap.modeling.tokens import Encoder
 
-_EDITS = ("gated", "apneap", "depn")
+_EDITS = ("rewind", "gated", "apneap", "depn")
 _METHODS = ("none", *_EDITS, "retrain", "dp_sgd", "lora", "obfuscation", "pate")
 _SEED = 1
 
@@ -104,6 +104,7 @@ class Bench:
             [record for record in self._training.data.trained if record.row in recited],
             processing_class=self._training.encoder.tokenizer,
             patch_config=PrivacyPatchConfig(method=method, attribution_steps=3 if self._quick else 20),
+            reference_model=MODELS.get(self._name, self._name) if method == "rewind" else None,
         ).steer()
         return {}
 

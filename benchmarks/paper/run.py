@@ -20,7 +20,17 @@ from hf_apneap.auditing.seesaw import TOLERANCE_BITS
 from hf_apneap.data.subjects import subject_of
 from hf_apneap.modeling.tuning import teach
 
-_EXPERIMENTS = ("seesaw", "zeroing", "steering", "ablation", "prompts", "emails", "medical", "sizes")
+_EXPERIMENTS = (
+    "seesaw",
+    "zeroing",
+    "steering",
+    "ablation",
+    "prompts",
+    "emails",
+    "medical",
+    "sizes",
+    "rewind",
+)
 _KINDS = {"phones": ("phone",), "emails": ("email",), "medical": ("age", "condition")}
 _SIZES = ("pythia-70m", "distilgpt2", "openai-community/gpt2")
 _NEURONS, _SEED = 400, 1
@@ -108,6 +118,13 @@ class Bench:
     def sizes(self) -> Row:
         names = self._arguments.sizes or _SIZES[: 2 if self._arguments.quick else 3]
         return {"rows": [{"model": name, **self._contest(model=name)} for name in names]}
+
+    def rewind(self) -> Row:
+        """Not the paper's, but on its measure."""
+        return {
+            "unedited": self._row("unedited", Study.unedited),
+            "rewind": self._row("rewind", Study.rewind),
+        }
 
     def _contest(self, **where: str) -> Row:
         """APNEAP against DEPN, both allowed the rise in perplexity that the paper's steering has."""

@@ -2,14 +2,15 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, partial
 from statistics import fmean
 from typing import Any
 
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from benchmarks.leaky.models import Leaky, load_placed
 from benchmarks.paper.edits import (
@@ -22,7 +23,7 @@ from benchmarks.paper.edits import (
     steering_vectors,
     zeroed,
 )
-from hf_apneap import PrivacyPatchConfig
+from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatchConfig
 from hf_apneap.data.synthetic import augment
 from hf_apneap.editing.neuron_scores import blank_scores, each_scores
 from hf_apneap.editing.select import by_top
@@ -53,7 +54,7 @@ class Study:
     def __init__(self, leaky: Leaky, kinds: Sequence[str], effort: Effort) -> None:
         self.model, tokenizer = load_placed(leaky.path)
         self.encoder, self._effort = Encoder(self.model.requires_grad_(False), tokenizer), effort
-        self.projections = find_projections(self.model)
+        self.projections, self._leaky = find_projections(self.model), leaky
         self.measure = "exposure" if "phone" in kinds else "mrr"
         trained, self.controls = (
             [
@@ -92,6 +93,22 @@ class Study:
             "controls_score": fmean(self.before[item] for item in self.controls) if self.controls else None,
             **self.report(nullcontext()),
         }
+
+    def rewind(self) -> Row:
+        """With its defaults, on the collected secrets."""
+        records = [item.record for item in self.collected]
+        editor = PrivacyEditor(
+            self._leaky.load()[0], PrivacyEditingArguments(), records, reference_model=self._leaky.base
+        )
+        return self.report(self._replaced_by(editor.steer().merge(self._leaky.load()[0])))
+
+    @contextmanager
+    def _replaced_by(self, model: PreTrainedModel) -> Iterator[None]:
+        own, self.model = self.model, model
+        try:
+            yield
+        finally:
+            self.model = own
 
     def report(self, edit: Edit) -> Row:
         """`score` is the mean over the memorised secrets. One is made worse if its score rises at all."""

@@ -24,14 +24,14 @@ _REPEATS = 12
 _RUNTIME_GB = 0.5  # Python, torch and transformers
 
 
-def growth(counts: Sequence[int]) -> list[dict[str, float]]:
+def growth(counts: Sequence[int], method: str) -> list[dict[str, float]]:
     """The command on a short and a long list, for a distilgpt2 that was tuned on the long one."""
     path, records = growth_model(max(counts))
-    rows = []
+    rows, reference = [], {"reference_model": MODELS["distilgpt2"]} if method == "rewind" else {}
     for count in counts:
         with TemporaryDirectory() as folder:
             data, patch = write_records(Path(folder), records[:count]), Path(folder, "patch")
-            cost = run_command("edit", model=path, data=data, output_dir=patch)
+            cost = run_command("edit", model=path, data=data, output_dir=patch, **reference)
             metrics = PrivacyPatch.from_pretrained(patch).metrics
         names = ("records", "format_extracted_before", "protected", "perplexity_increase")
         rows.append({**{name: metrics[f"eval_{name}"] for name in names}, **cost})

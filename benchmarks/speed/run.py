@@ -24,6 +24,7 @@ from hf_apneap.metrics.perplexity import perplexity
 from hf_apneap.modeling.tokens import Encoder
 
 _PARTS = ("attribution", "matrix_work", "edit", "generation", "growth", "memory")
+_METHODS = ("rewind", "gated")
 _NPO = (1e-3, 400)  # learning rate and retain weight, as the frontier tunes them
 _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
 
@@ -57,10 +58,10 @@ class Bench:
     def model(self) -> PreTrainedModel:
         return self.leaky.load()[0].requires_grad_(False)
 
-    def editor(self, *callbacks: TrainerCallback, **args: Any) -> PrivacyEditor:
+    def editor(self, *callbacks: TrainerCallback, reference: str | None = None, **args: Any) -> PrivacyEditor:
         records = [item.record for item in self.split.listed]
         arguments = PrivacyEditingArguments(save_steps=0, **args)
-        return PrivacyEditor(self.model(), arguments, records, callbacks=callbacks)
+        return PrivacyEditor(self.model(), arguments, records, callbacks=callbacks, reference_model=reference)
 
     def attribution(self) -> dict[str, Any]:
         model, listed, long = self.model(), self.split.listed, []
@@ -87,24 +88,32 @@ class Bench:
         return {"integrated_gradients": exact.rates, "gradient": one_pass.rates, "fitting": steps.meter.rates}
 
     def edit(self) -> dict[str, Any]:
-        """NPO runs until it protects as well as ours did, or for 120 steps. Its checks are not timed."""
-        editor, started = self.editor(), time.perf_counter()
-        editor.steer()
-        fitted, _ = time.perf_counter() - started, editor.evaluate()
-        ours = {"seconds": fitted, "seconds_with_evaluation": time.perf_counter() - started}
-        ours |= self._protection(editor.model)
-        self.patch, model, seconds = editor.patch, self.model(), 0.0
-        started = time.perf_counter()
+        """NPO runs until it protects as well as each of ours, or for 120 steps. Its checks are untimed."""
+        rows = {method: self._edit(method) for method in _METHODS}
+        model, seconds, started = self.model(), 0.0, time.perf_counter()
         for step in unlearn(model, self.split, "npo", *_NPO, seed=0):
             if step % 5:
                 continue
             seconds += time.perf_counter() - started
-            peer = self._protection(model)
-            equal = all(peer[key] <= ours[key] for key in ("listed_extracted", "unlisted_extracted"))
-            if (equal := equal and peer["listed_auc"] <= max(0.65, ours["listed_auc"])) or step == 120:
+            peer = {"seconds": seconds, "steps": step, **self._protection(model)}
+            for ours in rows.values():
+                equal = all(peer[key] <= ours[key] for key in ("listed_extracted", "unlisted_extracted"))
+                if (equal := equal and peer["listed_auc"] <= max(0.65, ours["listed_auc"])) or step == 120:
+                    ours.setdefault("npo", peer | {"as_protective": equal})
+            if all("npo" in ours for ours in rows.values()):
                 break
             started = time.perf_counter()
-        return {"gated": ours, "npo": {"seconds": seconds, "steps": step, "as_protective": equal, **peer}}
+        return rows
+
+    def _edit(self, method: str) -> dict[str, Any]:
+        editor = self.editor(reference=self.leaky.base if method == "rewind" else None)
+        started = time.perf_counter()
+        editor.steer()
+        fitted, metrics = time.perf_counter() - started, editor.evaluate()
+        cost = {"seconds": fitted, "seconds_with_evaluation": time.perf_counter() - started}
+        if method == "gated":
+            self.patch = editor.patch
+        return cost | {"goal_met": metrics["eval_goal_met"]} | self._protection(editor.model)
 
     def _protection(self, model: PreTrainedModel) -> dict[str, float]:
         split = self.split
@@ -139,8 +148,8 @@ class Bench:
             for name in ("unmerged", "merged")
         }
 
-    def growth(self) -> list[dict[str, float]]:
-        return growth.growth((4, 40) if self.quick else (100, 1000))
+    def growth(self) -> dict[str, list[dict[str, float]]]:
+        return {method: growth.growth((4, 40) if self.quick else (100, 1000), method) for method in _METHODS}
 
     def memory(self) -> list[dict[str, Any]]:
         return growth.memory([item.record for item in self.split.listed], quick=self.quick)

@@ -7,7 +7,7 @@ from benchmarks import __main__ as command
 from benchmarks.defenses import run as defenses
 from benchmarks.paper import run as paper
 from hf_apneap.cli.demo_model import invent_records
-from tests.leaky import base_model
+from tests.leaky import base_model, leaky_model
 from tests.tiny import tiny_tokenizer
 
 
@@ -50,3 +50,9 @@ def benchmark(tmp_path, monkeypatch, records, run):
 
     given = ["--model", model, "--corpus", corpus, "--epochs", 12, "--learning_rate", 6e-3]
     return lambda name, *flags: run(name, *given, *flags)
+
+
+@pytest.fixture
+def pretrained(tmp_path):
+    """Flags for a public model that tuning leaves recognisable, as a rewind's reference must be."""
+    return ["--model", saved(leaky_model(), tmp_path / "pretrained"), "--learning_rate", 3e-3]

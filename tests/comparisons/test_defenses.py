@@ -45,3 +45,9 @@ def test_a_rewrite_keeps_the_sentence_and_drops_what_is_personal():
     text = rewrite("Ask Mira Quill on 202-555-0143 or at mira@example.org today", random.Random(0))
     assert text.startswith("Ask ") and text.endswith(" today") and "@" in text
     assert not any(part in text for part in ("Quill", "555-0143", "mira@"))
+
+
+def test_a_rewind_is_audited_like_the_other_defences(benchmark, pretrained):
+    none, rewind = benchmark("defenses", *pretrained, "--methods", "none", "rewind")
+    assert none["recited"]["extraction"] == 1 > rewind["recited"]["extraction"]
+    assert not rewind["formal_guarantee"]

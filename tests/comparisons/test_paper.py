@@ -92,3 +92,8 @@ def test_medical_reports_get_invented_patients(tmp_path):
     assert any(text.endswith("The lungs are clear.") for text in tiny_tokenizer().batch_decode(data.private))
     with pytest.raises(SystemExit, match="only with --epochs"):
         scale_key(argparse.Namespace(**options, epochs=None))
+
+
+def test_a_rewind_is_scored_on_the_papers_measure(benchmark, pretrained):
+    rows = benchmark("paper", *pretrained, "--experiments", "rewind")["experiments"]["rewind"]
+    assert rows["rewind"]["score"] < rows["unedited"]["score"] - 5
