@@ -15,15 +15,16 @@ from transformers import PreTrainedModel, TrainerCallback
 
 from benchmarks.frontier.leakage import auc, score_rows
 from benchmarks.frontier.unlearning import unlearn
-from benchmarks.leaky.models import leaky_model
+from benchmarks.leaky.models import Leaky, leaky_model
 from benchmarks.leaky.split import Split, split_records
 from benchmarks.speed import attribution, growth
+from benchmarks.speed.retraining import against_retraining
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatch
 from hf_apneap.metrics.extraction import format_extracted
 from hf_apneap.metrics.perplexity import perplexity
 from hf_apneap.modeling.tokens import Encoder
 
-_PARTS = ("attribution", "matrix_work", "edit", "generation", "growth", "memory")
+_PARTS = ("attribution", "matrix_work", "edit", "generation", "growth", "retraining", "memory")
 _METHODS = ("rewind", "gated")
 _NPO = (1e-3, 400)  # learning rate and retain weight, as the frontier tunes them
 _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
@@ -31,6 +32,9 @@ _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument(
+        "--methods", nargs="+", choices=_METHODS, default=_METHODS, help="Of edit and growth."
+    )
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -42,11 +46,12 @@ class Bench:
     """distilgpt2 reciting phone numbers, 22 of them listed. Each part is a method."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.quick, self.corpus = arguments.quick, arguments.corpus
-        self.leaky = leaky_model(
-            "distilgpt2", "quick" if self.quick else "phones", corpus=self.corpus, seed=1
-        )
+        self.quick, self.corpus, self.methods = arguments.quick, arguments.corpus, arguments.methods
         self.patch: PrivacyPatch | None = None
+
+    @cached_property
+    def leaky(self) -> Leaky:
+        return leaky_model("distilgpt2", "quick" if self.quick else "phones", corpus=self.corpus, seed=1)
 
     @cached_property
     def split(self) -> Split:
@@ -89,7 +94,7 @@ class Bench:
 
     def edit(self) -> dict[str, Any]:
         """NPO runs until it protects as well as each of ours, or for 120 steps. Its checks are untimed."""
-        rows = {method: self._edit(method) for method in _METHODS}
+        rows = {method: self._edit(method) for method in self.methods}
         model, seconds, started = self.model(), 0.0, time.perf_counter()
         for step in unlearn(model, self.split, "npo", *_NPO, seed=0):
             if step % 5:
@@ -149,7 +154,11 @@ class Bench:
         }
 
     def growth(self) -> dict[str, list[dict[str, float]]]:
-        return {method: growth.growth((4, 40) if self.quick else (100, 1000), method) for method in _METHODS}
+        counts = (4, 40) if self.quick else (100, 1000)
+        return {method: growth.growth(counts, method) for method in self.methods}
+
+    def retraining(self) -> dict[str, Any]:
+        return against_retraining(self.corpus, quick=self.quick)
 
     def memory(self) -> list[dict[str, Any]]:
         return growth.memory([item.record for item in self.split.listed], quick=self.quick)
