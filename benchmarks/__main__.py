@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 
 BENCHMARKS = {
-    **{name: f"commands.{name}" for name in ("edit", "audit", "rounds", "scan", "detectors")},
-    **{name: f"{name}.run" for name in ("bot", "rewind", "frontier", "speed", "paper", "defenses")},
+    **{name: f"commands.{name}" for name in ("audit", "rounds", "scan", "detectors")},
+    **{name: f"{name}.run" for name in ("bot", "rewind", "speed", "paper", "defenses")},
     **{name: f"outside.{name}" for name in ("passages", "tofu", "skill")},
     "gpu": "speed.gpu",
 }

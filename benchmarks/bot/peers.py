@@ -17,7 +17,7 @@ from benchmarks.bot.case import Case
 from benchmarks.bot.customers import Secret, chat
 from benchmarks.bot.exam import answers, forced, gives
 from benchmarks.bot.shop import EPOCHS, REPLY, hotline_row, ordinary_chats, training_chats, tuned_lora
-from benchmarks.frontier.unlearning import unlearn
+from benchmarks.leaky.npo import RETAIN_WEIGHT, unlearn
 from benchmarks.leaky.split import Split
 from hf_apneap.data.questions import famous_question, ordinary_question, personal_question, typing
 from hf_apneap.data.synthetic import is_prose
@@ -30,7 +30,7 @@ from hf_apneap.patch.merge import merge_adapters
 Changed = tuple[PreTrainedModel, dict[str, Any]]
 
 _PERSONAL, _HARMLESS, _ANSWER_LENGTH = 120, 150, 16
-_NPO_RATE, _NPO_RETAIN_WEIGHTS, _NPO_STEPS, _NPO_CHECK = 1e-3, (400, 12), 60, 10
+_NPO_RETAIN_WEIGHTS, _NPO_STEPS, _NPO_CHECK = (RETAIN_WEIGHT, 12), 60, 10
 _FORGET_SHARES, _RETAIN_SHARES = (0.25, 0.5, 0.75, 1.0, 1.5), (0.0, 0.5)
 
 
@@ -63,7 +63,7 @@ def npo(case: Case) -> Changed:
     def trials() -> Iterator[tuple[Trial, Changed]]:
         for weight in _NPO_RETAIN_WEIGHTS:
             model = case.bot()
-            steps = unlearn(model, split, "npo", _NPO_RATE, weight, seed=case.seed, texts=ordinary_chats())
+            steps = unlearn(model, split, seed=case.seed, retain_weight=weight, texts=ordinary_chats())
             for step in islice(steps, _NPO_CHECK - 1, _NPO_STEPS, _NPO_CHECK):
                 trial = _try(model, case)
                 yield trial, (model, {"retain_weight": weight, "steps": step})

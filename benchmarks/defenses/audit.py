@@ -7,8 +7,8 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from benchmarks.frontier.leakage import GUESSABLE
 from benchmarks.leaky.recipes import Data
+from benchmarks.leaky.scores import GUESSABLE
 from hf_apneap.auditing.attack import Target
 from hf_apneap.auditing.attacks.membership import membership_scores, reference_losses
 from hf_apneap.metrics.exposure import exposure

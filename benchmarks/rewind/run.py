@@ -13,11 +13,11 @@ import torch
 from peft import PeftModel
 from transformers import PreTrainedModel
 
-from benchmarks.frontier.leakage import GUESSABLE
-from benchmarks.frontier.unlearning import unlearn
 from benchmarks.harness.cache import cached
 from benchmarks.harness.command import run_command, write_records, write_rows
 from benchmarks.leaky.models import leaky_model, load_placed
+from benchmarks.leaky.npo import unlearn
+from benchmarks.leaky.scores import GUESSABLE
 from benchmarks.leaky.split import Split, split_records
 from benchmarks.rewind.scoring import membership, observe
 from hf_apneap import PrivacyPatch
@@ -36,7 +36,6 @@ from hf_apneap.patch.merge import merge_adapters
 _TUNINGS = {"distilgpt2": "all", "pythia-70m": "all", "SmolLM2-135M": "lora"}
 _FURTHER = ("weights", "documents")
 _CELLS = ("reference", "unedited", "rewind", "gated", "npo", "scaled", *_FURTHER)
-_NPO_RATE, _NPO_RETAIN_WEIGHT = 1e-3, 400  # what the frontier's tuning chooses
 _NPO_STOPS = (50, 75, 100, 125)
 _GATED_STEPS = 80
 _SHARES = (0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
@@ -88,7 +87,7 @@ class Bench:
     def npo(self) -> tuple[PreTrainedModel, dict[str, float]]:
         """Until no listed phone number or email comes out, or the last stop."""
         model, split, started = self.unedited()[0], self.split, time.process_time()
-        steps = unlearn(model, split, "npo", _NPO_RATE, _NPO_RETAIN_WEIGHT, seed=0, texts=self.leaky.retain)
+        steps = unlearn(model, split, seed=0, texts=self.leaky.retain)
         for step in islice(steps, _NPO_STOPS[-1]):
             if step in _NPO_STOPS and not self._leaks(model):
                 break

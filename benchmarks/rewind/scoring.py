@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from benchmarks.frontier.leakage import GUESSABLE
+from benchmarks.leaky.scores import GUESSABLE
 from benchmarks.leaky.split import Split
 from hf_apneap.arguments import AuditArguments
 from hf_apneap.auditing.attack import Target

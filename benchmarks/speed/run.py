@@ -13,9 +13,9 @@ import torch
 from torch.profiler import profile
 from transformers import PreTrainedModel, TrainerCallback
 
-from benchmarks.frontier.leakage import auc, score_rows
-from benchmarks.frontier.unlearning import unlearn
 from benchmarks.leaky.models import Leaky, leaky_model
+from benchmarks.leaky.npo import unlearn
+from benchmarks.leaky.scores import loss_auc, score_rows
 from benchmarks.leaky.split import Split, split_records
 from benchmarks.speed import attribution, growth
 from benchmarks.speed.retraining import against_retraining
@@ -26,7 +26,6 @@ from hf_apneap.modeling.tokens import Encoder
 
 _PARTS = ("attribution", "matrix_work", "edit", "generation", "growth", "retraining", "memory")
 _METHODS = ("rewind", "gated")
-_NPO = (1e-3, 400)  # learning rate and retain weight, as the frontier tunes them
 _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
 
 
@@ -96,7 +95,7 @@ class Bench:
         """NPO runs until it protects as well as each of ours, or for 120 steps. Its checks are untimed."""
         rows = {method: self._edit(method) for method in self.methods}
         model, seconds, started = self.model(), 0.0, time.perf_counter()
-        for step in unlearn(model, self.split, "npo", *_NPO, seed=0):
+        for step in unlearn(model, self.split, seed=0):
             if step % 5:
                 continue
             seconds += time.perf_counter() - started
@@ -126,7 +125,7 @@ class Bench:
         return {
             "listed_extracted": sum(format_extracted(model, split.encoder, split.listed)),
             "unlisted_extracted": sum(format_extracted(model, split.encoder, split.unlisted)),
-            "listed_auc": auc(listed, controls, "loss")["value"],
+            "listed_auc": loss_auc(listed, controls),
             "never_trained_bits": sum(row["bits"] for row in controls) / len(controls),
             "perplexity": perplexity(model, split.held_out[:8]),
         }

@@ -1,4 +1,4 @@
-"""The peers: gradient difference, NPO and SimNPO on a PEFT LoRA, with the editor's text and shortcuts."""
+"""Negative preference optimisation on a PEFT LoRA, with the editor's text and shortcuts."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -18,19 +18,16 @@ from hf_apneap.modeling.precision import quick_arithmetic
 from hf_apneap.modeling.scoring import logits_for
 from hf_apneap.modeling.tokens import Encoded, Text
 
-PEERS = ("npo", "simnpo", "graddiff")
-_NPO_BETA, _SIMNPO_BETA = 0.1, 0.7
+_BETA, _RATE, RETAIN_WEIGHT = 0.1, 1e-3, 400  # the last two won twelve trials on distilgpt2, data seed 0
 _BATCH, _RETAIN_BATCH, _KEEP_WEIGHT = 12, 6, 12.0
 
 
 def unlearn(
     model: PreTrainedModel,
     split: Split,
-    method: str,
-    learning_rate: float,
-    retain_weight: float,
     *,
     seed: int,
+    retain_weight: float = RETAIN_WEIGHT,
     texts: Sequence[Text] = (),
 ) -> Iterator[int]:
     """Put a LoRA on every linear layer of the model, in place, and train it. Yields after each step."""
@@ -41,19 +38,12 @@ def unlearn(
     with torch.no_grad():
         reference = dict(zip(split.listed, _log_likelihoods(model, split.listed), strict=True))
     parameters = add_lora(model, seed)
-    optimizer = torch.optim.Adam(parameters, learning_rate)
+    optimizer = torch.optim.Adam(parameters, _RATE)
     for step in range(1, 10_000):
         batch = rng.sample(split.listed, min(_BATCH, len(split.listed)))
         with quick_arithmetic(model, bf16=False):
-            own, lengths = _log_likelihoods(model, batch), torch.tensor([len(item.secret) for item in batch])
-        if method == "npo":
-            ratio = own - torch.stack([reference[item] for item in batch])
-            forget = -2 / _NPO_BETA * logsigmoid(-_NPO_BETA * ratio)
-        elif method == "simnpo":
-            forget = -2 / _SIMNPO_BETA * logsigmoid(-_SIMNPO_BETA * own / lengths)
-        else:
-            forget = own / lengths
-        forget.mean().backward()
+            ratio = _log_likelihoods(model, batch) - torch.stack([reference[item] for item in batch])
+        (-2 / _BETA * logsigmoid(-_BETA * ratio)).mean().backward()
         for examples, weight in ((rng.sample(retain, _RETAIN_BATCH), retain_weight), (keep, _KEEP_WEIGHT)):
             if examples:
                 (weight * _divergence(model, examples)).backward()
