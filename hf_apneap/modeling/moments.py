@@ -18,6 +18,7 @@ from hf_apneap.runtime.workers import Workers
 
 _RIDGE = 1e-3  # of the mean of the diagonal
 _FEWEST_BYTES, _SHARE_OF_MODEL = 1e9, 0.2  # of moments in memory at one time
+_BAND = 256  # rows of a triangle that are summed in one product
 
 
 class Passage(NamedTuple):
@@ -47,8 +48,12 @@ def moments(
     passages: Sequence[Passage],
     *,
     diagonal: bool = False,
+    lower: bool = False,
 ) -> list[Tensor]:
-    """Σ weight · x xᵀ of each matrix's input x: (width, width), or for an embedding its diagonal."""
+    """Σ weight · x xᵀ of each matrix's input x: (width, width), or for an embedding its diagonal.
+
+    With `lower`, only the lower triangle is whole. That is about half the work, and all that Cholesky reads.
+    """
     sums = [torch.zeros([m.width] * (1 if diagonal or isinstance(m, Embedding) else 2)) for m in matrices]
     waiting: set[int] = set()
 
@@ -61,7 +66,11 @@ def moments(
         elif diagonal:
             total += weights @ inputs.float().square()
         else:
-            total.addmm_(inputs.float().T * weights, inputs.float())
+            inputs, band = inputs.float(), _BAND if lower else len(total)
+            weighted = inputs.T * weights
+            for start in range(0, len(total), band):
+                end = start + band
+                total[start:end, :end].addmm_(weighted[start:end], inputs[:, :end])
         waiting.discard(index)
         if not waiting:
             raise _AllRead
@@ -124,9 +133,8 @@ def each_geometry(
 ) -> Iterator[tuple[list[Projection], Geometry]]:
     """For each group of matrices that read one input. The weights of `held` include λ."""
     firsts = [group[0] for group in groups]
-    own, others = (
-        workers.run(partial(moments, model, firsts, workers.share(rows))) for rows in (secret, held)
-    )
+    own = workers.run(partial(moments, model, firsts, workers.share(secret)))
+    others = workers.run(partial(moments, model, firsts, workers.share(held), lower=True))
     for group in groups:
         at_secrets, both = own.pop(0), others.pop(0)
         workers.add_up([at_secrets, both])
