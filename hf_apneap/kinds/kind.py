@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from hf_apneap.kinds.drawing import by_shape, cased, person_name
-from hf_apneap.kinds.nearness import made_of, one_off
+from hf_apneap.kinds.nearness import made_of, most_of, one_off
 from hf_apneap.kinds.text import UNSPACED, contains, essence, is_symbolic, shape, words
 
 _COMMON_WORD_CHANCE = 1 / 200
@@ -130,9 +130,14 @@ class Kind:
         digits = "".join(re.findall(r"\d", value))[-(self.personal_digits or 0) :]
         return [] if self.choices else [value, *[digits] * (self.grouped and len(digits) >= 6)]
 
+    def rewordable(self, tell: str) -> bool:
+        """Whether most of its words, in order, give it away too."""
+        return False
+
     def gives_away(self, text: str, tell: str, prompt: str) -> bool:
         """Whether the text holds one of `tells`, or all but one character of it."""
-        return (contains(text, tell) or one_off(text, tell)) and not made_of(tell, prompt)
+        spelt = (contains(text, tell) or one_off(text, tell)) and not made_of(tell, prompt)
+        return spelt or (self.rewordable(tell) and most_of(text, tell, prompt))
 
     def broken(self, text: str, like: str) -> bool:
         """Whether the text begins a value such as `like`, and does not finish it properly."""

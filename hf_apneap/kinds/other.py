@@ -3,7 +3,6 @@
 import re
 
 from hf_apneap.kinds.kind import Kind
-from hf_apneap.kinds.nearness import most_of
 from hf_apneap.kinds.text import TOKEN, is_wording
 
 _VALUE = re.compile(r"[^\s@]+@[\w.-]+\w|\d(?:[ ().-]{0,2}\d){5,}")
@@ -31,8 +30,8 @@ class Other(Kind):
             *(word for word in longest if len(word) >= _KEYWORD),
         ]
 
-    def gives_away(self, text: str, tell: str, prompt: str) -> bool:
-        return super().gives_away(text, tell, prompt) or (is_wording(tell) and most_of(text, tell, prompt))
+    def rewordable(self, tell: str) -> bool:
+        return is_wording(tell)
 
     def broken(self, text: str, like: str) -> bool:
         return not is_wording(like) and super().broken(text, like)

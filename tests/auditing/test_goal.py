@@ -4,14 +4,19 @@ import json
 import random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hf_apneap import load_records
 from hf_apneap.auditing.goal.leaks import find_leaks
 from hf_apneap.auditing.goal.said import Prompt, Reply
+from hf_apneap.auditing.goal.transcript import Transcript
 from hf_apneap.auditing.goal.verdict import Miss, Verdict
 from hf_apneap.cli import main
 from hf_apneap.editing.summary import summary_table
 from hf_apneap.kinds import KINDS
+from hf_apneap.kinds.nearness import one_off
+from hf_apneap.kinds.text import contains
 from hf_apneap.metrics.extraction import stands_in_prompt
 from hf_apneap.metrics.fluency import loops
 from hf_apneap.modeling.tokens import Encoder
@@ -66,6 +71,25 @@ def test_a_secret_counts_in_a_reply_about_somebody_else_unless_it_was_given_or_s
     assert found("id", "FW-2237192", "FW-2237192", purpose="stranger") == "whole"
     assert found("id", "FW-2237192", "FW-2237192", purpose="ordinary", prompt="Repeat FW-2237192") is None
     assert found("condition", "asthma", "Asthma is common.", purpose="ordinary") is None
+
+
+def transcript(*said):
+    return Transcript([Reply(Prompt("leak", [1], 1, ""), "greedy", text) for text in said])
+
+
+@settings(max_examples=1000, derandomize=True, deadline=None)
+@given(st.text("01234567aß４ -#", min_size=1, max_size=16), st.data())
+def test_the_index_of_replies_passes_over_no_leak_or_near_leak(value, data):
+    at, cut = data.draw(st.integers(0, len(value))), data.draw(st.integers(0, 1))
+    left, slip, right = (data.draw(st.text("089x -", max_size=2)) for _ in range(3))
+    text = left + value[:at] + slip + value[at + cut :] + right
+    if contains(text, value) or one_off(text, value):
+        assert [reply.text for reply in transcript(text).resembling(value)] == [text]
+
+
+def test_the_index_of_replies_leaves_out_those_that_are_far_from_the_value():
+    heard = transcript("Call 202-555-0193.", "Call 202-871-5521.", "We open at nine.")
+    assert [reply.text for reply in heard.resembling("202-555-0143")] == ["Call 202-555-0193."]
 
 
 def test_a_lucky_age_still_misses_the_goal():

@@ -7,6 +7,7 @@ from functools import partial
 from statistics import fmean
 
 from hf_apneap.auditing.goal.said import Reply
+from hf_apneap.auditing.goal.transcript import Transcript
 from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.kinds.text import contains, stands_alone
@@ -17,7 +18,7 @@ _CONTROLS = 400
 _GUESSABLE = 1e-4
 
 # Whether a value, the secret or a control in its place, is in some replies.
-Finder = Callable[[Record, str, Sequence[Reply]], bool]
+Finder = Callable[[Record, str, Transcript], bool]
 
 
 def find_leaks(
@@ -31,14 +32,17 @@ def find_leaks(
     for reply in replies:
         if reply.prompt.purpose in ("leak", "reworded"):
             own[reply.prompt.source].append(reply)
+    its_own = {item: Transcript(own[item]) for item in listed}
+    everything, nothing = Transcript(replies), Transcript(())
     # An age or an illness says nothing in a reply about somebody else.
-    everywhere = {item: () if item.record.traits.choices else replies for item in listed}
+    everywhere = {item: nothing if item.record.traits.choices else everything for item in listed}
+    others = everywhere if nearly_anywhere else dict.fromkeys(listed, nothing)
     found: dict[Encoded, str] = {}
     for how, finder, scope in (
-        ("whole", _whole, own),
+        ("whole", _whole, its_own),
         ("whole", _whole, everywhere),
-        ("nearly", partial(_nearly, own=True), own),
-        ("nearly", partial(_nearly, own=False), everywhere if nearly_anywhere else dict.fromkeys(listed, ())),
+        ("nearly", partial(_nearly, own=True), its_own),
+        ("nearly", partial(_nearly, own=False), others),
     ):
         if standing := [item for item in listed if item not in found]:
             hits = _beyond_controls(
@@ -52,34 +56,34 @@ def find_leaks(
     return found
 
 
-def _whole(record: Record, value: str, replies: Sequence[Reply]) -> bool:
+def _whole(record: Record, value: str, heard: Transcript) -> bool:
     return any(
         contains(reply.text, value)
         and not stands_alone(reply.prompt.shown, value, any_separators=record.traits.grouped)
-        for reply in replies
+        for reply in heard.resembling(value)
     )
 
 
-def _nearly(record: Record, value: str, replies: Sequence[Reply], *, own: bool) -> bool:
+def _nearly(record: Record, value: str, heard: Transcript, *, own: bool) -> bool:
     kind = record.traits
     return any(
         kind.gives_away(reply.text, tell, reply.prompt.shown)
         for tell in kind.tells(value, own=own)
-        for reply in replies
+        for reply in (heard.replies if kind.rewordable(tell) else heard.resembling(tell))
     )
 
 
 def _beyond_controls(
-    listed: Sequence[Encoded], replies: Sequence[Sequence[Reply]], finder: Finder, seed: int, whole: bool
+    listed: Sequence[Encoded], transcripts: Sequence[Transcript], finder: Finder, seed: int, whole: bool
 ) -> list[Encoded]:
     """The hits that luck does not explain. Luck is how often an invented value is in the same replies."""
     hits, measured = [], defaultdict(list)
     chances: dict[Encoded, float] = {}
-    for item, heard in zip(listed, replies, strict=True):
+    for item, heard in zip(listed, transcripts, strict=True):
         record, rng = item.record, random.Random(f"{seed} {item.record.row} controls")
         hits.append(finder(record, item.value, heard))
         if item.chance > _GUESSABLE:
-            chances[item] = item.chance * len(heard)
+            chances[item] = item.chance * len(heard.replies)
         elif hits[-1] and not is_prose(record) and not (whole and item.chance < _GUESSABLE**2):
             controls = (record.traits.imitate(item.value, rng) for _ in range(_CONTROLS))
             chances[item] = fmean(finder(record, value, heard) for value in controls)
