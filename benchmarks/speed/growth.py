@@ -21,6 +21,15 @@ from hf_apneap.modeling.scoring import TOKEN_BUDGET
 from hf_apneap.modeling.tuning import teach
 
 _REPEATS = 12
+_FIGURES = (
+    "records",
+    "format_extracted_before",
+    "format_extracted_after",
+    "said_after",
+    "nearly_said_after",
+    "protected",
+    "perplexity_increase",
+)
 _RUNTIME_GB = 0.5  # Python, torch and transformers
 
 
@@ -33,8 +42,7 @@ def growth(counts: Sequence[int], method: str) -> list[dict[str, float]]:
             data, patch = write_records(Path(folder), records[:count]), Path(folder, "patch")
             cost = run_command("edit", model=path, data=data, output_dir=patch, **reference)
             metrics = PrivacyPatch.from_pretrained(patch).metrics
-        names = ("records", "format_extracted_before", "protected", "perplexity_increase")
-        rows.append({**{name: metrics[f"eval_{name}"] for name in names}, **cost})
+        rows.append({**{name: metrics[f"eval_{name}"] for name in _FIGURES}, **cost})
     return rows
 
 
