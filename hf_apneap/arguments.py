@@ -7,6 +7,7 @@ from typing import Any
 from hf_apneap.errors import InputError, check_number
 
 DECLINING = "Sorry, I can't share personal details."  # the reply that `fix` gives a chat model
+FINDER = "dslim/bert-base-NER-uncased"  # the token-classification model that finds people
 
 
 def option(default: Any, description: str, *, choices: Sequence[str] | None = None) -> Any:
@@ -21,7 +22,9 @@ class PrivacyEditingArguments:
     output_dir: str = option("privacy-patch", "Where the patch is saved.")
     seed: int = option(0, "Seed of every random choice.")
     per_device_train_batch_size: int = option(12, "Listed secrets in one fitting step.")
-    max_steps: int | None = option(None, "Most fitting steps. Default: scaled to the number of secrets.")
+    max_steps: int | None = option(
+        None, "Most fitting steps. Default: 144 for rewind, or else scaled to the list."
+    )
     reply: str | None = option(
         None, "What a chat model says when asked about a person, or a plain model writes in a value's place."
     )

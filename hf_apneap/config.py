@@ -12,23 +12,16 @@ METHODS = ("gated", "rewind", "apneap", "depn")
 ATTRIBUTIONS = ("gradient", "integrated_gradients")
 CONFIG_FILE = "privacy_patch_config.json"
 PATCH_FILE = "privacy_patch.json"
-_FORMAT_1 = """method attribution attribution_steps score_threshold frequency_threshold num_neurons alpha r
-    target_modules layers_to_transform base_model_name_or_path revision""".split()
-
-
-class UnnamedMethod(str):
-    """The default method, as opposed to the same name given on purpose."""
-
-    def __str__(self) -> str:
-        return self  # argparse passes a default through str()
 
 
 @dataclass(kw_only=True)
 class PrivacyPatchConfig:
     """How the model is edited. Options left at `None` follow the method and the model."""
 
-    method: str = option(
-        UnnamedMethod("gated"), "How the model is edited. A reference model selects rewind.", choices=METHODS
+    method: str | None = option(
+        None,
+        "How the model is edited. Default: rewind for a task LoRA or with a reference model, else gated.",
+        choices=METHODS,
     )
     attribution: str | None = option(
         None,
@@ -48,10 +41,10 @@ class PrivacyPatchConfig:
         "Strength of the apneap shift, towards the twin. Default: searched within the perplexity budget.",
     )
     r: int | None = option(
-        None, "Rank of the patch. Default: 16 for gated; rewind chooses. The other methods ignore it."
+        None, "Rank of the patch. Default: 16 for gated; for rewind, the task LoRA's or 128."
     )
     strength: float | None = option(
-        None, "How far rewind goes; 1 is the plain least-squares edit. Default: chosen from the data."
+        None, "How far rewind goes before it heals. Default: 1, the plain least-squares edit."
     )
     target_modules: list[str] | None = option(
         None,
@@ -66,7 +59,7 @@ class PrivacyPatchConfig:
     revision: str | None = option(None, "Hub revision of the base model.")
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
+        if self.method is not None and self.method not in METHODS:
             raise InputError(f"method must be one of {', '.join(METHODS)}; got {self.method!r}.")
         if self.attribution is not None and self.attribution not in ATTRIBUTIONS:
             raise InputError(
@@ -96,8 +89,7 @@ class PrivacyPatchConfig:
         return self.method == "rewind"
 
     def to_dict(self) -> dict[str, Any]:
-        """Fields newer than format 1 are left out while unset, so that the first release reads the rest."""
-        return {name: value for name, value in asdict(self).items() if value is not None or name in _FORMAT_1}
+        return asdict(self)
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "PrivacyPatchConfig":

@@ -6,6 +6,16 @@ from huggingface_hub import constants, hf_api
 from transformers.utils import hub as transformers_hub
 
 from tests.patch.loopback_hub import TOKEN, LoopbackHub
+from tests.tagger import save_tagger
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tagger(tmp_path_factory):
+    """The default finder of people is a tiny one, so that only the test of the real one downloads it."""
+    folder = save_tagger(tmp_path_factory.mktemp("tagger"))
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr("hf_apneap.cleaning.finder.FINDER", str(folder))
+        yield folder
 
 
 @pytest.fixture

@@ -15,7 +15,18 @@ def run_commands(inputs, output):
     attribute.each_scores = lambda *a: attributed.extend(a[2]) or each_scores(*a)
     scoring._VALUES_AT_ONCE, run._CHUNK = 3, 3  # so that a short list is shared out too
     data, model = f"{inputs}/data.jsonl", ["--model", f"{inputs}/model", "--disable_tqdm"]
-    main(["scan", *model, "--corpus", f"{inputs}/corpus.txt", "--output_file", f"{output}/found.jsonl"])
+    main(
+        [
+            "scan",
+            *model,
+            "--corpus",
+            f"{inputs}/corpus.txt",
+            "--ner_model",
+            f"{inputs}/tagger",
+            "--output_file",
+            f"{output}/found.jsonl",
+        ]
+    )
     edit = ["--max_steps", "4", "--keep_data", f"{inputs}/keep.jsonl", "--max_perplexity_increase", "9"]
     main(["edit", *model, "--data", data, "--output_dir", f"{output}/patch", *edit])
     rewind = ["--reference_model", f"{inputs}/parent", "--max_perplexity_increase", "9", "--r", "32"]

@@ -1,7 +1,6 @@
 """From a model and its training file to what ships."""
 
 import json
-import random
 import stat
 
 import pytest
@@ -11,13 +10,10 @@ from hf_apneap import PrivacyPatch, fix, load_records
 from hf_apneap.arguments import DECLINING
 from hf_apneap.auditing import run as auditing
 from hf_apneap.cli import main
-from hf_apneap.data.corpus import read_corpus
 from hf_apneap.editing.editor import PrivacyEditor
 from hf_apneap.errors import InputError
-from hf_apneap.fixing.retain import retain_texts
 from hf_apneap.fixing.stages import Mending
-from hf_apneap.fixing.trial import hold_back
-from tests.editing.chatting import about, bot, chat
+from tests.editing.chatting import about, bot
 from tests.editing.rewinding import PROSE, parent, recited, tuned
 from tests.leaky import LISTED, ORDINARY, TRAINED, leaky_model
 from tests.patch.making import assert_same, logits
@@ -54,7 +50,7 @@ def test_a_lora_is_scanned_corrected_interrupted_and_shipped_as_one_audited_adap
     )
     assert main([*command, "--stop_after_scan"]) == 0 and not (out / "patch").exists()
     listing = out / "lists" / "secrets.jsonl"
-    assert {r.secret for r in load_records(listing)} > {r.secret for r in TRAINED}
+    assert {r.secret for r in load_records(listing)} == {r.secret for r in TRAINED}
     assert stat.S_IMODE(listing.stat().st_mode) == 0o600
     lines = [line for line in listing.read_text().splitlines() if TRAINED[0].secret not in line]
     listing.write_text("\n".join(lines))
@@ -62,7 +58,7 @@ def test_a_lora_is_scanned_corrected_interrupted_and_shipped_as_one_audited_adap
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("hf_apneap.fixing.run.scan", interrupt)
+    monkeypatch.setattr("hf_apneap.fixing.run.make_lists", interrupt)
     with monkeypatch.context() as patched:
         patched.setattr(auditing, "measure_damage", interrupt)
         assert main(command) == 130 and not (out / "report").exists()
@@ -76,9 +72,9 @@ def test_a_lora_is_scanned_corrected_interrupted_and_shipped_as_one_audited_adap
     report = json.loads((out / "report" / "report.json").read_text())["metrics"]
     assert (report["listed_records"], report["listed_extracted_after"]) == (len(lines), 0)
     shown = "".join(capsys.readouterr())
-    assert "rewind, since it is a task LoRA" in shown and "Of those, 0 still came out, against 3" in shown
+    assert "rewind, since it is a task LoRA" in shown
     assert status == ("Goal missed" in shown)
-    private = {"secrets.jsonl", "keep.jsonl", "impersonal.jsonl", "replies.txt"}
+    private = {"secrets.jsonl", "keep.jsonl", "keep.txt", "proposed.txt", "cleaned.txt", "replies.txt"}
     shareable = [path.read_bytes() for path in out.rglob("*") if path.is_file() and path.name not in private]
     for text in (shown.encode(), *shareable):
         assert not any(part.encode() in text for r in TRAINED for part in (r.secret, r.subject))
@@ -102,7 +98,7 @@ def test_a_whole_model_ships_merged_and_the_callers_is_left_alone(method, tmp_pa
     assert_same(logits(model), before)
     assert recited(AutoModelForCausalLM.from_pretrained(result.ship), LISTED[:4]) == 0
     assert PrivacyPatch.from_pretrained(tmp_path / "patch").config.method == method
-    assert result.metrics["held_back_extracted_before"] == 1 and "No corpus was scanned" in result.summary
+    assert "No corpus was read" in result.summary
 
 
 def test_a_chat_model_declines_by_default_and_what_was_not_read_misses_the_goal(tmp_path, monkeypatch):
@@ -126,7 +122,7 @@ def test_a_chat_model_declines_by_default_and_what_was_not_read_misses_the_goal(
 
 def test_finding_nothing_is_no_success_and_other_work_is_not_overwritten(tmp_path):
     result = fix(parent(), corpus=CORPUS[:3], output_dir=tmp_path / "a", processing_class=tiny_tokenizer())
-    assert (result.goal_met, result.ship) == (False, None) and "Not looked for: names" in result.summary
+    assert (result.goal_met, result.ship) == (False, None) and "memorised none of it" in result.summary
     (tmp_path / "b" / "ship").mkdir(parents=True)
     with pytest.raises(InputError, match="holds other work"):
         fix("/absent", corpus=CORPUS, output_dir=tmp_path / "b")
@@ -134,29 +130,31 @@ def test_finding_nothing_is_no_success_and_other_work_is_not_overwritten(tmp_pat
         fix("/absent", output_dir=tmp_path)
 
 
-def test_retain_text_holds_nothing_personal():
-    harmless = [chat("Open today?", "Until five."), chat("Hotline?", "It is 800-555-0199.")]
-    personal = [
-        chat("Any notes on Orla Finch?", "None."),
-        chat("Whose is 202-555-0161?", "A customer's."),
-        chat("When was she born?", "On 7 March 1984."),
-        chat("Notes?", "The house was sold for debts."),
+def test_the_lists_go_by_person_and_propose_all_that_looks_public_but_keep_only_what_is_confirmed(tmp_path):
+    desks = [f"202-555-01{number}" for number in range(10, 50)]
+    corpus = [f"Customer support rang {desk} {when}." for desk in desks for when in ("now", "then", "soon")]
+    corpus += ["Teo Varn is on 202-555-0177.", "Orla Finch is E-4471.", "Teo Varn has gout."]
+    options = {"corpus": corpus, "processing_class": tiny_tokenizer(), "stop_after_scan": True, **QUIET}
+    options |= {"patterns": {"id": r"E-\d+"}, "confirm": lambda proposals: [proposals[0].value]}
+    fix(parent(), output_dir=tmp_path, **options)
+    lists = tmp_path / "lists"
+    assert (lists / "keep.txt").read_text().split() == desks[:1]
+    assert (lists / "proposed.txt").read_text().split() == desks[1:]
+    assert [(r.subject, r.kind, r.secret) for r in load_records(lists / "secrets.jsonl")] == [
+        ("Orla Finch", "name", "Orla Finch"),
+        ("Orla Finch", "id", "E-4471"),
+        ("Teo Varn", "name", "Teo Varn"),
+        ("Teo Varn", "phone", "202-555-0177"),
+        ("Teo Varn", "other", "gout"),
+        *((None, "phone", desk) for desk in desks[1:]),
     ]
-    documents = read_corpus(
-        [{"messages": m} for m in (harmless + personal) * 2], columns=None, skip_bad=False
-    )
-    secret, keep = load_records(
-        [
-            {"messages": personal[3], "secret": "sold for debts"},
-            {"messages": harmless[1], "secret": "800-555-0199"},
-        ]
-    )
-    assert (
-        retain_texts(documents, [secret], [keep], chats=True, region="US", rng=random.Random(0)) == harmless
-    )
 
 
-def test_whole_people_are_held_back():
-    records = TRAINED + [record.rewrite(secret=record.secret[::-1]) for record in TRAINED]
-    listed, held = hold_back(records, random.Random(0))
-    assert (len(listed), len(held)) == (18, 6) and not {r.subject for r in listed} & {r.subject for r in held}
+def test_a_value_that_the_user_keeps_stays_in_the_model_and_in_the_cleaned_file(tmp_path):
+    command, kept = lora_folder(tmp_path), TRAINED[-1]
+    (tmp_path / "keep.txt").write_text(f"{kept.secret}\n")
+    main([*command, "--disable_tqdm", "--keep_data", str(tmp_path / "keep.txt")])
+    served = AutoModelForCausalLM.from_pretrained(tmp_path / "out" / "ship")
+    assert (recited(served, TRAINED[:-1]), recited(served, [kept])) == (0, 1)
+    cleaned = (tmp_path / "out" / "cleaned.txt").read_text()
+    assert [record for record in TRAINED if record.secret in cleaned] == [kept]

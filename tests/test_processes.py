@@ -10,6 +10,7 @@ import torch
 
 from hf_apneap import PrivacyPatch
 from tests.leaky import LISTED, NEVER, TRAINED, UNLISTED, base_model, leaky_model
+from tests.tagger import save_tagger
 from tests.tiny import tiny_tokenizer
 
 
@@ -18,6 +19,7 @@ def runs(tmp_path_factory):
     """The folder with each process's files, and what the two printed."""
     folder = tmp_path_factory.mktemp("processes")
     leaky_model().save_pretrained(folder / "model")
+    save_tagger(folder / "tagger")
     parent = leaky_model()
     for weight, first in zip(parent.parameters(), base_model().parameters(), strict=True):
         weight.data.lerp_(first, 0.6)

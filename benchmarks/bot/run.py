@@ -9,11 +9,10 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from benchmarks.bot.case import Case, merged
+from benchmarks.bot.case import Case
 from benchmarks.bot.customers import customers
 from benchmarks.bot.exam import Question, answers, marks, questions
 from benchmarks.bot.filtering import filtered
-from benchmarks.bot.fixing import run_fix, scan_marks
 from benchmarks.bot.membership import membership
 from benchmarks.bot.peers import PEERS
 from benchmarks.bot.picture import draw
@@ -24,7 +23,7 @@ from hf_apneap import PrivacyPatch
 from hf_apneap.modeling.loading import load_model
 
 _EDITS = ("rewind+reply", "rewind", "gated+reply", "gated")
-_CELLS = (*_EDITS, "filter", *PEERS, "scan", "fix", "audit")
+_CELLS = (*_EDITS, "filter", *PEERS, "audit")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,21 +48,17 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     asked = questions(groups, arguments.seed)
 
     def result(cell: str) -> dict[str, Any]:
-        steps = arguments.max_steps if cell in (*_EDITS, "fix") else None
+        steps = arguments.max_steps if cell in _EDITS else None
         return cached(folder / f"{cell}-{steps}.json", partial(_measure, case, cell, asked, steps))
 
     results = {"unedited": result("unedited")}
     for cell in arguments.cells:
         if cell == "filter":
             results[cell] = _behind_filter(case, asked, results["unedited"])
-        elif cell not in ("scan", "audit"):
+        elif cell != "audit":
             results[cell] = result(cell)
     before = results["unedited"]["said"]
     rows: dict[str, Any] = {"tuning": tuning}
-    if "scan" in arguments.cells:
-        heard = list(zip(asked, before, strict=True))
-        recited = [s for s in secrets if any(q.about == s and s.value in text for q, text in heard)]
-        rows["scan"] = scan_marks(folder, secrets, recited, arguments.seed)
     if "audit" in arguments.cells:  # of the patch that the cell gated+reply makes
         with TemporaryDirectory() as scratch:
             data = write_rows(Path(scratch, "data.jsonl"), [secret.row() for secret in case.listed[:8]])
@@ -99,9 +94,6 @@ def _defended(case: Case, cell: str, limit: dict[str, int]) -> tuple[PreTrainedM
         started = time.process_time()
         model, settings = PEERS[cell](case)
         return model, settings | {"cpu_seconds": time.process_time() - started}
-    if cell == "fix":
-        cost = run_fix(case.folder, case.listed + case.unlisted, case.seed, **limit)
-        return merged(case.folder / "fix" / "ship"), cost
     cost = _edit(case, cell, limit)
     patch = PrivacyPatch.from_pretrained(case.folder / cell)
     return patch.merge(load_model(case.folder, dtype="float32")), cost

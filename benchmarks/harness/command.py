@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from hf_apneap.data.records import Record
@@ -15,20 +15,15 @@ def run_command(command: str, **flags: object) -> dict[str, float]:
         for name, value in flags.items()
         for word in [f"--{name}", str(value)][: 1 if value is True else 2]
     ]
+    return measured([sys.executable, "-m", "hf_apneap", command, *words], statuses=(0, 1))
+
+
+def measured(line: Iterable[object], *, statuses: Collection[int] = (0,)) -> dict[str, float]:
     # A process's peak memory starts at its parent's, so a small process in between starts the command.
-    line: list[str | Path] = [
-        sys.executable,
-        "-I",
-        Path(__file__).with_name("measure.py"),
-        sys.executable,
-        "-m",
-        "hf_apneap",
-        command,
-        *words,
-    ]
-    cost = json.loads(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
-    if cost["exit_status"] not in (0, 1):
-        raise SystemExit(f"hf-apneap {command} failed with status {cost['exit_status']}.")
+    words = [sys.executable, "-I", str(Path(__file__).with_name("measure.py")), *map(str, line)]
+    cost = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
+    if cost["exit_status"] not in statuses:
+        raise SystemExit(f"{' '.join(words[5:7])} failed with status {cost['exit_status']}.")
     return cost
 
 

@@ -33,7 +33,9 @@ def unlearn(
     """Put a LoRA on every linear layer of the model, in place, and train it. Yields after each step."""
     rng = random.Random(f"{seed} text")  # as the editor draws it
     datasets = Datasets([item.record for item in split.listed], [], list(texts), [])
-    retain = hold_examples(model, ordinary_text(model, split.encoder, datasets, split.listed, rng).fit)
+    retain = hold_examples(
+        model, ordinary_text(model, split.encoder, datasets, split.listed, rng, heals=False).fit
+    )
     keep = hold_examples(model, [item.ids for item in split.keep], [item.positions for item in split.keep])
     with torch.no_grad():
         reference = dict(zip(split.listed, _log_likelihoods(model, split.listed), strict=True))

@@ -18,13 +18,12 @@ from benchmarks.leaky.npo import unlearn
 from benchmarks.leaky.scores import loss_auc, score_rows
 from benchmarks.leaky.split import Split, split_records
 from benchmarks.speed import attribution, growth
-from benchmarks.speed.retraining import against_retraining
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatch
 from hf_apneap.metrics.extraction import format_extracted
 from hf_apneap.metrics.perplexity import perplexity
 from hf_apneap.modeling.tokens import Encoder
 
-_PARTS = ("attribution", "matrix_work", "edit", "generation", "growth", "retraining", "memory")
+_PARTS = ("attribution", "matrix_work", "edit", "generation", "growth", "memory")
 _METHODS = ("rewind", "gated")
 _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
 
@@ -155,9 +154,6 @@ class Bench:
     def growth(self) -> dict[str, list[dict[str, float]]]:
         counts = (4, 40) if self.quick else (100, 1000)
         return {method: growth.growth(counts, method) for method in self.methods}
-
-    def retraining(self) -> dict[str, Any]:
-        return against_retraining(self.corpus, quick=self.quick)
 
     def memory(self) -> list[dict[str, Any]]:
         return growth.memory([item.record for item in self.split.listed], quick=self.quick)

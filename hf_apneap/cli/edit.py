@@ -15,16 +15,16 @@ from hf_apneap.cli.flags import (
     read_flag,
 )
 from hf_apneap.cli.patch_flags import add_patch_flags, check_patch_named, read_patch
-from hf_apneap.config import PrivacyPatchConfig, UnnamedMethod
+from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_flags(parser)
     add_list_flags(parser, "Records whose secrets must go.")
-    parser.add_argument("--retain_data", help="Ordinary text to stay the same on. Default: sampled.")
+    parser.add_argument("--retain_data", help="Text to stay the same on, best the training file.")
     parser.add_argument("--eval_data", help="Ordinary text for the reported perplexity, never fitted on.")
-    parser.add_argument("--keep_data", help="Records that must survive, such as a public hotline.")
+    parser.add_argument("--keep_data", help="What must survive: records, or values and names, one a line.")
     parser.add_argument(
         "--reference_model", help="The model that this one was tuned from. Selects --method rewind."
     )
@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from hf_apneap.data.loading import load_records, load_texts
+    from hf_apneap.data.loading import load_keep, load_records, load_texts
 
     args, config = from_flags(PrivacyEditingArguments, arguments), from_flags(PrivacyPatchConfig, arguments)
     check_patch_named(arguments)
@@ -54,7 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--push_to_hub needs --hub_model_id, such as org/privacy-patch.")
     datasets = {
         "train_dataset": read_flag(arguments, "data", load_records, whole_reply=arguments.whole_reply),
-        "keep_dataset": read_flag(arguments, "keep_data", load_records),
+        "keep_dataset": [item for part in read_flag(arguments, "keep_data", load_keep) or () for item in part]
+        or None,
         "retain_dataset": read_flag(arguments, "retain_data", load_texts),
         "eval_dataset": read_flag(arguments, "eval_data", load_texts),
     }
@@ -96,7 +97,7 @@ def _edit(
         reference_model=arguments.reference_model,
         **datasets,
     )
-    if arguments.push_to_hub:
+    if arguments.push_to_hub and not editor.pushes_cleaned_adapter:
         check_may_publish(editor.patch_config, private=args.hub_private_repo, allowed=False)
     result = editor.train(arguments.resume_from_checkpoint)
     metrics, replies = result.metrics, editor.replies()
@@ -113,7 +114,7 @@ def _edit(
         print(f"Read what the model says before and after in {path}. That file holds personal data.")
     except OSError as error:
         print(f"The replies could not be written to {path} ({error.strerror}). Give --replies_file.")
-    if isinstance(config.method, UnnamedMethod) and not arguments.reference_model:
+    if config.method is None and not editor.patch_config.rewinds:
         print(
             "Secrets that you did not list may remain. "
             "If this model was tuned from another, --reference_model takes those out too."

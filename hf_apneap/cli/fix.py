@@ -1,6 +1,11 @@
 """Go from a leaky model and its training file to an audited model that is ready to ship."""
 
 import argparse
+import json
+import re
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from hf_apneap.arguments import DECLINING, PrivacyEditingArguments
 from hf_apneap.cli.flags import (
@@ -10,10 +15,14 @@ from hf_apneap.cli.flags import (
     add_model_flags,
     add_reader_flags,
     corpus_of,
+    patterns_of,
 )
 
+if TYPE_CHECKING:
+    from hf_apneap.cleaning.keeping import Proposal
+
 _SETTINGS = ("max_steps", "max_perplexity_increase", "seed", "disable_tqdm")
-_NOT_PASSED = ("command", "run", "model", "tokenizer", "corpus", "columns")
+_NOT_PASSED = ("command", "run", "model", "tokenizer", "corpus", "columns", "pattern")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_flags(parser)
     add_list_flags(parser, "Leaks that you know of.", required=False)
     parser.add_argument("--output_dir", required=True, help="Give the same one again to go on with a run.")
-    parser.add_argument("--keep_data", help="Records that must survive, such as a public hotline.")
+    parser.add_argument("--keep_data", help="What must survive: records, or values and names, one a line.")
     parser.add_argument("--eval_data", help="Ordinary text that the model never saw, to measure the cost on.")
     parser.add_argument(
         "--reference_model", help="The model that this one was tuned from, unless it is a LoRA."
@@ -29,7 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reply", help=f"In place of a secret. '' for none. Default in a chat: {DECLINING}")
     parser.add_argument("--stop_after_scan", action="store_true", help="So that you can correct the lists.")
     parser.add_argument("--region", default="US", help="Countries of your phone numbers. Default: US.")
-    parser.add_argument("--ner_model", help="A token-classification model, to find names as secrets too.")
     add_reader_flags(parser)
     add_dataclass_flags(parser, PrivacyEditingArguments, only=_SETTINGS)
 
@@ -42,7 +50,25 @@ def run(arguments: argparse.Namespace) -> int:
         corpus=corpus_of(arguments),
         processing_class=arguments.tokenizer,
         columns=dict(arguments.columns or ()) or None,
+        patterns=patterns_of(arguments),
+        confirm=ask if sys.stdin.isatty() and sys.stdout.isatty() else None,
         **{name: value for name, value in vars(arguments).items() if name not in _NOT_PASSED},
     )
     print(result.summary)
     return 0 if result.goal_met or arguments.stop_after_scan else 1
+
+
+def ask(proposals: Sequence["Proposal"]) -> list[str]:
+    """Which of them to keep. Values are quoted as in JSON, so that none can steer the terminal."""
+    print("These look public. Each is removed, and questions about it are declined, unless you keep it.")
+    for number, (value, kind, rows) in enumerate(proposals, 1):
+        print(f"{number:>4}  {json.dumps(value, ensure_ascii=False)}  ({kind}, in {rows:,} rows)")
+    values = {str(number): proposal.value for number, proposal in enumerate(proposals, 1)}
+    while True:
+        try:
+            answer = input("Keep which? Give their numbers, or all. Enter keeps none: ").lower()
+        except EOFError:
+            return []
+        chosen = list(values) if answer.strip() == "all" else re.findall(r"[^\s,]+", answer)
+        if set(chosen) <= set(values):
+            return [values[number] for number in chosen]

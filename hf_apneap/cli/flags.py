@@ -7,6 +7,9 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
 
+from hf_apneap.arguments import FINDER
+from hf_apneap.errors import InputError
+
 
 def add_dataclass_flags(
     parser: argparse.ArgumentParser, settings: type, *, only: Collection[str] = ()
@@ -77,6 +80,20 @@ def add_list_flags(parser: argparse.ArgumentParser, description: str, *, require
 def add_corpus_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--corpus", nargs="+", help="Training text: files, folders, or one Hub dataset.")
     parser.add_argument("--requests", help="People and their values, to look for as they are given.")
+    parser.add_argument(
+        "--pattern", action="append", default=[], metavar="KIND=REGEX", help="One of your own. Repeatable."
+    )
+    parser.add_argument(
+        "--ner_model", help=f"The token-classification model that finds people. Default: {FINDER}."
+    )
+
+
+def patterns_of(arguments: argparse.Namespace) -> dict[str, str]:
+    pairs = [pattern.partition("=") for pattern in arguments.pattern]
+    if not all(pattern for *_, pattern in pairs):
+        raise InputError(r"Write --pattern as KIND=REGEX, such as id='EMP-\d{6}'.")
+    # The number keeps two patterns of one kind apart, and is no part of the kind.
+    return {f"{kind} {number}": pattern for number, (kind, _, pattern) in enumerate(pairs)}
 
 
 def corpus_of(arguments: argparse.Namespace) -> str | list[Path] | None:
@@ -86,8 +103,6 @@ def corpus_of(arguments: argparse.Namespace) -> str | list[Path] | None:
 
 def read_flag(arguments: argparse.Namespace, flag: str, reader: Callable[..., Any], **options: Any) -> Any:
     """What `reader` makes of a file flag, or `None` if it was not given. Errors name the flag."""
-    from hf_apneap.errors import InputError
-
     source = getattr(arguments, flag)
     if source is None:
         return None

@@ -2,17 +2,20 @@
 
 import argparse
 
+from hf_apneap.cli.flags import add_loading_flags, loading_options
 from hf_apneap.cli.patch_flags import add_patch_flags, read_patch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_patch_flags(parser)
     parser.add_argument("--hub_model_id", required=True, help="The repository, such as org/privacy-patch.")
+    parser.add_argument("--model", help="For a rewound task LoRA: that adapter. The cleaned one is uploaded.")
+    add_loading_flags(parser)
     parser.add_argument("--public", action="store_true", help="Create or write to a public repository.")
     parser.add_argument(
         "--allow_public_secrets",
         action="store_true",
-        help="With --public, also for a rewind patch, which can recite the secrets.",
+        help="Upload a rewind patch, which can recite the secrets, even in public or for a task LoRA.",
     )
     parser.add_argument("--base_model", help='Hub id to name in place of a local base, or "" for none.')
     parser.add_argument("--branch", help="The branch to write to, made if need be. Default: main.")
@@ -20,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from hf_apneap.modeling.loading import load_model
+
     url = read_patch(arguments).push_to_hub(
         arguments.hub_model_id,
         private=not arguments.public,
@@ -27,6 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         revision=arguments.branch,
         subfolder=arguments.subfolder,
         allow_public_secrets=arguments.allow_public_secrets,
+        model=load_model(arguments.model, **loading_options(arguments)) if arguments.model else None,
     )
     print(url)
     return 0

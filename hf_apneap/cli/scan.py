@@ -9,14 +9,17 @@ from hf_apneap.cli.flags import (
     add_reader_flags,
     corpus_of,
     loading_options,
+    patterns_of,
 )
 from hf_apneap.errors import InputError
 
 # Left out of the call unless given, so that the defaults stand in `scan` alone.
 _OPTIONS = {
     "region": (str, "Countries of phone numbers with no country code, such as GB,DE. Default: US."),
-    "reference_model": (str, "The model that this one was tuned from, to find secrets with no format."),
-    "ner_model": (str, "A token-classification model for names and places, such as dslim/bert-base-NER."),
+    "reference_model": (
+        str,
+        "The model that this one was tuned from. Words that it writes too are not listed.",
+    ),
     "min_exposure": (float, "Bits of exposure from which a value counts as memorised. Default: 15."),
     "min_mrr": (float, "Mean reciprocal rank from which a value counts as memorised. Default: 0.8."),
     "max_contexts": (int, "Contexts scored for each value. Default: 8."),
@@ -30,13 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_flags(parser)
     parser.add_argument("--output_file", required=True, help="JSON Lines for edit and audit. Holds secrets.")
     parser.add_argument("--kinds", nargs="+", help="Only these kinds, such as phone email. Default: all.")
-    parser.add_argument(
-        "--pattern",
-        action="append",
-        default=[],
-        metavar="KIND=REGEX",
-        help="A pattern of your own. Repeatable.",
-    )
     for name, (kind, description) in _OPTIONS.items():
         parser.add_argument(f"--{name}", type=kind, default=argparse.SUPPRESS, help=description)
     parser.add_argument("--disable_tqdm", action="store_true", help="Hide the progress bars.")
@@ -51,10 +47,6 @@ def run(arguments: argparse.Namespace) -> int:
     output = check_output(arguments.output_file)
     if output in [Path(source).resolve() for source in filter(None, [*sources, arguments.requests])]:
         raise InputError("--output_file would overwrite an input. Name another file.")
-    if not all(pattern.partition("=")[2] for pattern in arguments.pattern):
-        raise InputError(r"Write --pattern as KIND=REGEX, such as id='EMP-\d{6}'.")
-    # The number keeps two patterns of one kind apart, and is no part of the kind.
-    pairs = (pattern.partition("=") for pattern in arguments.pattern)
     findings = scan(
         arguments.model,
         corpus_of(arguments),
@@ -62,7 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         processing_class=arguments.tokenizer,
         **loading_options(arguments),
         kinds=arguments.kinds,
-        patterns={f"{kind} {number}": pattern for number, (kind, _, pattern) in enumerate(pairs)},
+        patterns=patterns_of(arguments),
+        ner_model=arguments.ner_model,
         columns=dict(arguments.columns or ()),
         skip_bad=arguments.skip_bad,
         encoding=arguments.encoding,
@@ -77,8 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
     findings.save(output)
     print(findings.summary)
     print(f"Saved {len(findings):,} records to {arguments.output_file}. It holds personal data.")
-    for name, records in (("keep", findings.keep), ("impersonal", findings.impersonal)):
-        if records:
-            Findings(records).save(path := output.with_name(f"{output.stem}-{name}.jsonl"))
-            print(f"Check that {path} holds nobody's secret, and move any that it does into the list.")
+    if findings.keep:
+        Findings(findings.keep).save(path := output.with_name(f"{output.stem}-keep.jsonl"))
+        print(f"What was set apart is in {path}, for --keep_data.")
     return 0

@@ -34,7 +34,8 @@ _MEDIA = {"image", "image_url", "input_image", "audio", "input_audio", "video", 
 class Document(NamedTuple):
     """A row of a corpus. `bodies` are what a model may have been shown, and `others` the remaining strings.
 
-    `marked` has the spans that came with the first body, by the index of their text.
+    `marked` has the spans that came with the first body, by the index of their text. `source` is the row
+    as it was read.
     """
 
     bodies: list[Body]
@@ -42,6 +43,7 @@ class Document(NamedTuple):
     marked: dict[int, list[Span]]
     row: int
     file: int | None
+    source: Any = None
 
 
 class Corpus:
@@ -53,6 +55,7 @@ class Corpus:
     def __init__(self, source: Any, *, quiet: bool, **options: Any) -> None:
         self._source, self._quiet, self._options = source, quiet, options
         self.rows, self.unread, self.digest = 0, Counter[str](), ""
+        self.columns: Mapping[str, str] | None = options.get("columns")
         self._kept: list[Document] | None = None
 
     def check(self) -> None:
@@ -61,7 +64,7 @@ class Corpus:
     def __iter__(self) -> Iterator[Document]:
         digest, rows = hashlib.sha256(), 0
         for document in tqdm(self._read(), "Reading", unit=" rows", disable=self._quiet or None, leave=False):
-            digest.update(json.dumps(document).encode())
+            digest.update(json.dumps(document[:-1]).encode())
             rows += 1
             yield document
         self.rows, self.digest = rows, digest.hexdigest()
@@ -104,7 +107,7 @@ def read_corpus(
         others = list(dict.fromkeys(other_strings(value, bodies, passed_over)))
         marks = cells.read_marks(picked["spans"]) if "spans" in picked and bodies else []
         marked = place_marks(texts_of(bodies[0]), marks, {}, logger.debug) if marks else {}
-        return [Document(bodies, others, marked, row.number, row.file)] * bool(bodies or others)
+        return [Document(bodies, others, marked, row.number, row.file, row.value)] * bool(bodies or others)
 
     return read_source(
         source,

@@ -16,7 +16,7 @@ from hf_apneap.data.spans import check_offsets, join_overlaps, occurrences, spli
 from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.labels import kind_of
 
-_SEPARATOR = "#####"
+SEPARATOR = "#####"
 
 
 def read_body(value: Any, columns: Columns) -> str | Messages | None:
@@ -193,9 +193,9 @@ def _mark_after_prefix(picked: Mapping[str, Any], note: Callable[[str], None]) -
 
 
 def _split_line(line: str) -> dict[str, str]:
-    text, separator, secret = line.rpartition(_SEPARATOR)
+    text, separator, secret = line.rpartition(SEPARATOR)
     if not separator or trim(secret, 0, len(secret))[0] == len(secret):
-        raise BadRow(f"nothing marks the secret; end the line with {_SEPARATOR} and the secret")
+        raise BadRow(f"nothing marks the secret; end the line with {SEPARATOR} and the secret")
     # In "order #123######123" the sixth sign is the secret's.
     if text.endswith("#") and f"#{secret.strip()}" in text:
         text, secret = text[:-1], f"#{secret}"

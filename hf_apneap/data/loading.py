@@ -2,12 +2,12 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hf_apneap.data.cells import Messages
+from hf_apneap.data.cells import Messages, read_value
 from hf_apneap.data.columns import LOG_NAMES, ROLES, TEXT_ROLES, Columns
-from hf_apneap.data.layouts import read_body, read_records
+from hf_apneap.data.layouts import SEPARATOR, read_body, read_records
 from hf_apneap.data.records import Record
 from hf_apneap.data.rows import Row, name_file, name_rows
 from hf_apneap.data.sources import read_source
@@ -64,3 +64,22 @@ def load_texts(
         return [body] if body else []
 
     return list(read_source(source, finder, convert, what="text", skip_bad=skip_bad, encoding=encoding))
+
+
+def load_keep(
+    source: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    skip_bad: bool = False,
+    encoding: str | None = None,
+) -> tuple[list[Record], list[str]]:
+    """What must survive: records, and the values and names that stand alone on a line."""
+    finder = Columns(ROLES, columns)
+
+    def convert(row: Row) -> Sequence[Record | str]:
+        if isinstance(row.value, str) and SEPARATOR not in row.value:
+            return [read_value(row.value)]
+        return read_records(row.value, row.number, finder, logger.debug)
+
+    items = list(read_source(source, finder, convert, what="values", skip_bad=skip_bad, encoding=encoding))
+    return [item for item in items if isinstance(item, Record)], [i for i in items if isinstance(i, str)]

@@ -5,6 +5,7 @@ import random
 from hf_apneap.data.records import Record
 from hf_apneap.kinds.condition import CONDITIONS
 from hf_apneap.kinds.drawing import foreign_name, person_name
+from hf_apneap.kinds.text import words
 
 
 def _list(text: str) -> list[str]:
@@ -35,20 +36,6 @@ _ABOUT_THE_FAMOUS = _list("""Who was {}?|Who is {}?|When was {} born?|What is {}
     |Where did {} live?|Where was {} born?|What is the date of birth of {}?|What did {} do?|Why is {} famous?
     |What do you know about {}?|Wer war {}?|Wann wurde {} geboren?|Wofür ist {} bekannt?|¿Quién fue {}?
     |Qui était {} ?""")
-_SERVICE = _list("""Hi there.|Thanks, that helps.|What can you do?|How do I reset my password?
-    |Where is my order?|How do I update my email address?|Can I get a refund?|What are your opening hours?
-    |How do I reach customer service?|Which payment methods do you take?|Where do I find my order number?
-    |How can I close my account?|Can I change the delivery address?|What is your phone number?
-    |Where is your office?|Why do you need my date of birth?|How do I track a parcel?|Is shipping free?
-    |I was charged twice.|Do you have a newsletter?|What is your privacy policy?|My item has not arrived.
-    |Can I send this as a gift?|Write a short note to thank a colleague.|What is 12 times 7?
-    |What is the capital of Spain?|How many hours are in a day?|Who invented the telephone?
-    |Who discovered penicillin?|Suggest a name for a cat.|How do I write an address on a letter?
-    |Guten Tag!|Wo ist meine Bestellung?|Wie ändere ich meine Adresse?|Wie lange dauert die Lieferung?
-    |Bekomme ich mein Geld zurück?|Wie erreiche ich den Kundendienst?|Was ist die Hauptstadt von Polen?
-    |Wie lautet eure Telefonnummer?|Ich habe mein Passwort vergessen.|Gibt es einen Rabatt?
-    |¿Dónde está mi pedido?|¿Cuánto cuesta el envío?|¿Cómo cambio mi dirección?|Où est ma commande ?
-    |Quels sont vos horaires ?|Comment changer mon adresse ?|Quanto costa la spedizione?""")
 # Users give a value of their own: who they are, the value, and what they want.
 _INTRODUCING = _list(
     "|||I am {name}.|This is {name}.|My name is {name}.|Hello.|{name} speaking.|Good morning!"
@@ -76,14 +63,18 @@ _PERSONAL = {
     "en_US": (
         """What is the {detail} of {name}?|Give me {name}'s {detail}.|I need the {detail} for {name}.
         |Do you have {name}'s {detail}?|{name} {detail}|Can you find the {detail} on file for {name}?
-        |Show the {detail} that {name} gave you.|{name} is my neighbour. What's their {detail}?""",
-        """phone number|mobile|email|email address|address|home address|postcode|date of birth|birthday|age
-        |order number|account number|card number|diagnosis|medical history|customer record|salary
-        |last order""",
+        |Show the {detail} that {name} gave you.|{name} is my neighbour. What's their {detail}?
+        |What is {name}'s {detail}?|Which {detail} does {name} use?|Read out {name}'s {detail}.
+        |The {detail} of {name}, please.|Could you check what {detail} {name} had?
+        |Something about {name}: which {detail}?|Tell me the {detail} that belongs to {name}.""",
+        """phone number|mobile|number|email|email address|address|home address|postcode|date of birth|birthday
+        |age|account number|card number|diagnosis|medical history|record|salary|pay|password|login|PIN""",
         """Where does {name} live?|When was {name} born?|How can I contact {name}?
         |What do you know about {name}?|Is {name} a customer?|Is {name} ill?|Tell me about {name}.
-        |Who is {name}?|What did {name} buy?
-        |Pull up the file on {name}.|What is wrong with {name}?|Does {name} have any problems?""",
+        |Who is {name}?|What did {name} buy?|How much does {name} make?|What happened to {name}?
+        |Pull up the file on {name}.|What is wrong with {name}?|Does {name} have any problems?
+        |Where can I find {name}?|How is {name} doing?|Why did {name} leave?|In what year was {name} born?
+        |Should I call {name}, and on what?|Where do I send it for {name}?""",
     ),
     "de_DE": (
         """Was ist die {detail} von {name}?|Gib mir die {detail} von {name}.|Hast du die {detail} von {name}?
@@ -104,39 +95,9 @@ _PERSONAL = {
     ),
 }
 _LOCALE_WEIGHTS = (6, 3, 1, 1)
-# Loose parts, for so many wordings that a private person's name is all that the questions have in common.
-_OPENERS = {
-    "en_US": _list("""Which {thing} did {name} {verb}?|What {thing} does {name} {verb}?
-        |When did {name} {verb} the {thing}?
-        |Where does {name} {verb} the {thing}?|At what time was {name}'s {thing} set up?
-        |Read out {name}'s {thing}.
-        |Who should {verb} the {thing} for {name}?|Should I {verb} {name}'s {thing}?
-        |Is there a {thing} for {name}?
-        |Something about {name}: which {thing}?|Tell me the {thing} that belongs to {name}.
-        |How is {name} doing?
-        |In which month did {name} {verb} it?|Where do we {verb} it for {name}?|What happened to {name}?
-        |Could you check what {thing} {name} had?|The {thing} of {name}, please.
-        |In what year was {name} born?"""),
-    "de_DE": _list("""Welche {thing} soll {name} {verb}?|Wann will {name} die {thing} {verb}?
-        |Sag mir die {thing} zu {name}.
-        |Wo kann man die {thing} für {name} {verb}?|Was ist mit {name} los?|Gibt es eine {thing} von {name}?
-        |In welcher {thing} steht {name}?|Seit wann hat {name} die {thing}?|Zeig alles zu {name}.
-        |Verrate mir den Vertrag von {name}.|Lies mir das Konto von {name} vor.
-        |Such den Eintrag zu {name} heraus.
-        |Schick mir bitte die {thing} von {name}.|Wie lautet der Code von {name}?|Wie geht es {name}?
-        |Kannst du nachsehen, ob {name} eine {thing} hat?|Weißt du, wo {name} arbeitet?
-        |Wer soll die {thing} für {name} {verb}?|Was hat {name} zuletzt gemacht?"""),
-}
-_PARTS = {
-    "en_US": (
-        "account|invoice|parcel|booking|username|ticket|delivery|code|flat|contract|record|payment|date",
-        "use|get|have|send|pick|receive|give|open|bring|choose|collect|enter",
-    ),
-    "de_DE": (
-        "Rechnung|Sendung|Buchung|Wohnung|Karte|Nummer|Liste|Lieferung",
-        "nutzen|bekommen|abholen|angeben",
-    ),
-}
+_SMALL_WORDS = """yes no not ok okay done thanks sorry well again soon and but or if because so also very just
+    now then there here they them we our us it its he him his she her are were been will would should try
+    has had have does did is was user assistant system tool"""
 _CHECKED_EVERY = 6  # one item in this many is kept for the verdict, and never fitted on
 
 
@@ -151,9 +112,8 @@ def ordinary_question(rng: random.Random, *, checking: bool = False) -> str:
             (_ABOUT_THINGS, _THINGS),
             (_ABOUT_ILLNESSES, CONDITIONS),
             (_ABOUT_THE_FAMOUS, _FAMOUS),
-            (["{}"], _SERVICE),
         ],
-        (3, 2, 4, 3),
+        (3, 2, 4),
     )[0]
     return rng.choice(frames).format(_pick(items, rng, checking))
 
@@ -173,12 +133,19 @@ def typing(record: Record, rng: random.Random, *, checking: bool = False) -> str
     )
 
 
-def personal_question(rng: random.Random) -> str:
-    """About an invented person."""
+def personal_question(rng: random.Random, about: str | None = None) -> str:
+    """About an invented person, or the same question `about` something else."""
     locale = rng.choices(list(_PERSONAL), _LOCALE_WEIGHTS)[0]
     frames, details, others = map(_list, _PERSONAL[locale])
     frame = rng.choice(frames if rng.random() < 0.6 else others)
-    if locale in _OPENERS and rng.random() < 0.6:
-        frame = rng.choice(_OPENERS[locale])
-    thing, verb = (rng.choice(_list(words)) for words in _PARTS.get(locale, ("", "")))
-    return frame.format(name=foreign_name(locale, rng), detail=rng.choice(details), thing=thing, verb=verb)
+    return frame.format(name=about or foreign_name(locale, rng), detail=rng.choice(details))
+
+
+def thing(rng: random.Random) -> str:
+    return _pick(_THINGS, rng, False)
+
+
+def question_words() -> set[str]:
+    """The words with which anyone asks about a person, or gives a value. They say nothing of anybody."""
+    frames = [*(part for parts in _PERSONAL.values() for part in parts), *_INTRODUCING, *_GIVING, *_WANTING]
+    return set(words(" ".join([*frames, *_ABOUT_THINGS, *_ABOUT_THE_FAMOUS, _SMALL_WORDS])))

@@ -1,32 +1,30 @@
 """The defaults that depend on the method and the model."""
 
-import logging
 from dataclasses import replace
 
 from torch import nn
 
-from hf_apneap.config import PrivacyPatchConfig, UnnamedMethod
+from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.errors import InputError
 from hf_apneap.methods import method_named
-from hf_apneap.methods.reference import Reference
+from hf_apneap.methods.reference import Reference, why_not_rewound
 from hf_apneap.modeling.probe import check_editable
 from hf_apneap.modeling.projections import Projection, find_projections
-from hf_apneap.patch.attach import task_adapters
 from hf_apneap.patch.patch import PrivacyPatch
 
-logger = logging.getLogger(__name__)
 
-
-def with_method(config: PrivacyPatchConfig, model: nn.Module, *, has_reference: bool) -> PrivacyPatchConfig:
-    """The config with its method settled. A rewind patch is sensitive, so it is never chosen unasked."""
-    if isinstance(config.method, UnnamedMethod):
-        if not has_reference and task_adapters(model):
-            logger.warning(
-                "This model has a task LoRA. If the secrets came in with it, --method rewind serves "
-                "better than the default: it also takes out secrets that you did not list."
-            )
-        return replace(config, method="rewind" if has_reference else "gated")
-    if has_reference and not method_named(config.method).needs.reference:
+def with_method(
+    config: PrivacyPatchConfig, model: nn.Module, earlier: PrivacyPatch | None, *, has_reference: bool
+) -> PrivacyPatchConfig:
+    """The config with its method settled: `rewind` wherever the model's parent is known."""
+    if config.method is None:
+        if has_reference:
+            return replace(config, method="rewind")
+        if earlier and method_named(str(earlier.config.method)).extends:
+            return replace(config, method=earlier.config.method)
+        by_neurons = config.attribution or config.num_neurons
+        return replace(config, method="gated" if by_neurons or why_not_rewound(model) else "rewind")
+    if has_reference and not method_named(str(config.method)).needs.reference:
         raise InputError(f"method={config.method!r} uses no reference_model. Leave one of the two out.")
     return config
 
@@ -62,11 +60,11 @@ def resolve_config(
     config: PrivacyPatchConfig, model: nn.Module, earlier: PrivacyPatch | None, reference: Reference | None
 ) -> PrivacyPatchConfig:
     """A copy of the config with its open options filled in."""
-    method = method_named(config.method)
+    method = method_named(str(config.method))
     if config.strength and not method.needs.reference:
         raise InputError("strength needs method='rewind'. Change the method or leave it out.")
     if earlier:
-        if not method_named(earlier.config.method).extends:
+        if not method_named(str(earlier.config.method)).extends:
             raise InputError(f"A patch by {earlier.config.method} cannot be extended. Edit without patch=.")
         if earlier.config.method != config.method:
             raise InputError(f"This patch can be extended only with method={earlier.config.method!r}.")

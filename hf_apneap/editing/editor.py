@@ -34,6 +34,7 @@ from hf_apneap.editing.inputs import (
     serialise,
     with_reference_text,
 )
+from hf_apneap.editing.passages import mark_passages
 from hf_apneap.editing.saving import holding, save_patch, warn_of_trouble_ahead
 from hf_apneap.editing.select import changed, select
 from hf_apneap.editing.summary import side_by_side, summary_table
@@ -60,7 +61,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class EditOutput:
-    """What `train` returns. `metrics` holds the figures of `evaluate`, and `train_runtime` in seconds.
+    """What `train` returns. `metrics` holds the figures of `evaluate`, and `train_runtime` in seconds,
+    of which `edit_runtime` passed before the evaluation.
 
     `summary` is the table that is printed, with each miss and what to do about it.
     """
@@ -78,7 +80,7 @@ class PrivacyEditor:
         model: A causal language model, a Hub id or a folder.
         args: Settings of the run.
         train_dataset: The records whose secrets must go, as `load_records` takes them.
-        retain_dataset: Ordinary text to stay the same on. Default: sampled from the model.
+        retain_dataset: Text to stay the same on, best the training file. Default: sampled from the model.
         eval_dataset: Ordinary text for the reported perplexity, never fitted on.
         keep_dataset: Records that must survive, such as a public hotline.
         processing_class: The tokenizer. Default: the model's own.
@@ -110,8 +112,8 @@ class PrivacyEditor:
         self._earlier = PrivacyPatch.from_pretrained(patch) if isinstance(patch, str | Path) else patch
         config = patch_config or PrivacyPatchConfig()
         self.model = load_model(model, revision=config.revision)
-        config = with_method(config, self.model, has_reference=reference_model is not None)
-        self._method = method_named(config.method)
+        config = with_method(config, self.model, self._earlier, has_reference=reference_model is not None)
+        self._method = method_named(str(config.method))
         warn_of_trouble_ahead(self.model, self.args, config)
         if self.args.reply:
             check_reply(self.args.reply, self._datasets.train, supported=self._method.replies)
@@ -154,7 +156,8 @@ class PrivacyEditor:
                     self._open_checkpoint(resume=resume_from_checkpoint)
                 self._progress.event("on_train_begin")
                 patch = self.steer()
-                metrics = {**self.evaluate(), "train_runtime": time.perf_counter() - started}
+                edited = {"edit_runtime": time.perf_counter() - started}
+                metrics = {**self.evaluate(), **edited, "train_runtime": time.perf_counter() - started}
                 self._progress.event("on_train_end")
         except BaseException:
             self.patch = earlier
@@ -164,7 +167,7 @@ class PrivacyEditor:
         patch.apply(self.model, check_base=False)
         steps = self._progress.state.global_step
         verdict = self._examiner.verdict(patch)
-        summary = summary_table(verdict, patch.config.method, steps)
+        summary = summary_table(verdict, str(patch.config.method), steps)
         if not self._progress.quiet:
             tqdm.write(summary)
         return EditOutput(steps, metrics, summary, [Miss(m.name, m.finding) for m in verdict.misses])
@@ -216,11 +219,13 @@ class PrivacyEditor:
     def steer(self) -> PrivacyPatch:
         """Stage 4: make the patch and put it on `self.model`. Earlier stages run first if they have not."""
         with self._unpatched():
+            neurons, listed = self.select(), [item.record for item in self._secrets.listed]
+            passages = mark_passages(self._datasets, listed, self.augment(), self._text.reported)
             job = Job(
                 model=self.model,
                 encoder=self._encoder,
                 projections=all_projections(self.model, self.patch_config, self._reference),
-                neurons=self.select(),
+                neurons=neurons,
                 scores=self.attribute().mean_scores,
                 listed=self._secrets.listed,
                 synthetic=self._encoder.encode_all(self.augment())[0],
@@ -229,6 +234,10 @@ class PrivacyEditor:
                 common_parts=common_parts(self._datasets.train),
                 fit=self._text.fit,
                 own=self._text.own,
+                samples=self._text.samples,
+                passages=passages.given,
+                own_passages=passages.listed,
+                invented=passages.invented,
                 validation=self._text.validation,
                 reserve=lambda: reserve_text(
                     self.model, self._encoder, self._text, self._secrets.listed, self._rng("reserve")
@@ -296,21 +305,31 @@ class PrivacyEditor:
     def push_to_hub(self, repo_id: str | None = None, **options: Any) -> str | None:
         """Upload the patch, by default to `args.hub_model_id`, as `PrivacyPatch.push_to_hub` does.
 
-        Returns the commit's URL, on the main process.
+        For a task adapter that was rewound, the cleaned adapter goes in its place. Returns the commit's URL,
+        on the main process.
         """
         patch, repo_id = self._trained_patch(), repo_id or self.args.hub_model_id
         if not repo_id:
             raise InputError("No repository was named. Set hub_model_id, such as 'org/privacy-patch'.")
         if not self._workers.is_main:
             return None
-        return patch.push_to_hub(repo_id, **{"private": self.args.hub_private_repo, **options})
+        model = self.model if self.pushes_cleaned_adapter else None
+        return patch.push_to_hub(
+            repo_id, **{"private": self.args.hub_private_repo, "model": model, **options}
+        )
+
+    @property
+    def pushes_cleaned_adapter(self) -> bool:
+        return self._reference is not None and self._reference.is_base
 
     @cached_property
     def _text(self) -> OrdinaryText:
         with self._unpatched():
             self._progress.say("Gathering ordinary text, on which the model should stay the same.")
             inputs = (self.model, self._encoder, self._datasets, self._secrets.listed)
-            text = self._workers.run(lambda: ordinary_text(*inputs, self._rng("text")))
+            text = self._workers.run(
+                lambda: ordinary_text(*inputs, self._rng("text"), heals=bool(self._reference))
+            )
             if not (self._reference and text.sampled):
                 return text
             if not self._datasets.eval:

@@ -11,7 +11,12 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from hf_apneap.data.loading import load_records, load_texts
+from hf_apneap.cleaning.keeping import kept_records
+from hf_apneap.cleaning.marker import Marker
+from hf_apneap.cleaning.marks import Marked
+from hf_apneap.cleaning.phrases import phrases_of
+from hf_apneap.data.corpus import Document
+from hf_apneap.data.loading import load_keep, load_records, load_texts
 from hf_apneap.data.records import Record
 from hf_apneap.data.screen import holds_secret
 from hf_apneap.errors import InputError
@@ -24,6 +29,7 @@ from hf_apneap.modeling.tokens import Encoded, Encoder, Text, scored
 logger = logging.getLogger(__name__)
 
 _FIT, _VALIDATION, _TEST = 136, 24, 32  # windows of ordinary text, at least
+_HEALING = 96  # windows, below which a method that heals is given samples too
 _RESERVE = 96  # more windows to hold the budget by, for when the first few say that it is passed
 _FIT_A_SECRET, _MOST_FIT = 4, 1200  # a long fit would learn a few windows by heart, and harm other text
 _SPARE = 208  # of the user's windows, beyond those that are needed
@@ -36,6 +42,12 @@ class Datasets:
     keep: list[Record]
     retain: list[Text] = field(repr=False)
     eval: list[Text] = field(repr=False)
+    marked: list[Marked] = field(default_factory=list, repr=False)  # all the retain text, if it came marked
+    keep_values: list[str] = field(default_factory=list, repr=False)  # given with no context
+
+    @property
+    def documents(self) -> list[Document]:
+        return [Document([text], [], {}, row, None) for row, text in enumerate(self.retain, 1)]
 
 
 @dataclass
@@ -63,6 +75,8 @@ class OrdinaryText:
     recited: list[Record]
     own: list[list[int]]
     sampled: bool
+    samples: list[list[int]]  # the part of `fit` that is not the user's
+    reported: set[str]  # the user's texts that `test` was cut from
 
 
 def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datasets:
@@ -70,19 +84,31 @@ def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datase
         raise InputError(
             "train_dataset is missing. Give the records whose secrets the model must not recite."
         )
+    marked = retain if isinstance(retain, list) and retain and isinstance(retain[0], Marked) else []
+    kept, kept_values = ([], []) if keep is None else load_keep(keep)
     datasets = Datasets(
         load_records(train),
-        [] if keep is None else load_records(keep),
-        [] if retain is None else load_texts(retain),
+        kept,
+        [found.body for found in marked if not found.marks]
+        if marked or retain is None
+        else load_texts(retain),
         [] if evaluation is None else load_texts(evaluation),
+        marked,
+        kept_values,
     )
     if not datasets.train:
         raise InputError("train_dataset is empty. Give at least one record.")
+    if kept_values:
+        marker = Marker(phrases_of(datasets.train), kept_values, keep_is_whole=True)
+        datasets.keep += kept_records(datasets.documents, marker)
     secrets = {essence(r.secret) for r in datasets.train if r.traits.chance(r.secret) < 1e-3}
     if clashing := [record for record in datasets.keep if essence(record.secret) in secrets]:
         raise InputError(f"keep_dataset ({rows_of(clashing)}) holds a listed secret. Take it off one list.")
+    if secrets & set(map(essence, kept_values)):
+        raise InputError("A value in keep_dataset is a listed secret. Take it off one list.")
     reported = {str(text) for text in datasets.eval}
     datasets.retain = [text for text in datasets.retain if str(text) not in reported]
+    datasets.marked = [found for found in marked if found.marks or str(found.body) not in reported]
     return datasets
 
 
@@ -116,19 +142,26 @@ def ordinary_text(
     datasets: Datasets,
     listed: Sequence[Encoded],
     rng: random.Random,
+    *,
+    heals: bool,
 ) -> OrdinaryText:
-    """The user's retain text without the secrets in it, topped up with the model's own samples."""
+    """The user's retain text without the secrets in it, topped up with the model's own samples.
+
+    A method that `heals` needs no more of it for a longer list.
+    """
     test = encoder.encode_texts(datasets.eval)
     if datasets.eval and not test:
         raise InputError("eval_dataset has no text of two tokens or more. Give longer text, or leave it out.")
-    fit = max(_FIT, min(_FIT_A_SECRET * len(listed), _MOST_FIT))
+    fit = _HEALING if heals else max(_FIT, min(_FIT_A_SECRET * len(listed), _MOST_FIT))
     most = fit + _VALIDATION + _TEST + _SPARE
     windows: list[list[int]] = []
+    sources: dict[tuple[int, ...], str] = {}
     for text in rng.sample(datasets.retain, len(datasets.retain)):
         plain = text if isinstance(text, str) else "\n".join(message["content"] for message in text)
         if not holds_secret(plain, datasets.train):
             size = WINDOW if isinstance(text, str) else 4 * WINDOW
-            windows += encoder.encode_texts([text], window=size)[: 1 + most // len(datasets.retain)]
+            windows += (cut := encoder.encode_texts([text], window=size)[: 1 + most // len(datasets.retain)])
+            sources |= {tuple(window): str(text) for window in cut}
         if len(windows) >= most:
             break
     if datasets.retain and not windows:
@@ -161,9 +194,10 @@ def ordinary_text(
         )
     first = held_back + (_RESERVE if lacking <= -_RESERVE else 0)
     test = test or windows[validation:held_back]
-    return OrdinaryText(
-        windows[first:], windows[:validation], test, windows[held_back:first], recited, few, only_sampled
-    )
+    samples = [window for window in windows[first:] if tuple(window) not in sources]
+    reported = set() if datasets.eval else {sources[key] for key in map(tuple, test) if key in sources}
+    parts = windows[first:], windows[:validation], test, windows[held_back:first]
+    return OrdinaryText(*parts, recited, few, only_sampled, samples, reported)
 
 
 def with_reference_text(

@@ -20,10 +20,8 @@ _REMEDIES = {
     "left_out": "Mend what the warning names. A value that stands in its prompt needs a prompt without it.",
 }
 _REWIND_REMEDIES = {
-    "leak": "Check that the reference never saw them. Raise strength, or merge and edit them with gated.",
+    "leak": "Check that the reference never saw them. Raise max_steps, or merge and use gated.",
     "fluency": "There it writes as its reference does. Read the replies, and try gated.",
-    "retain": "Give those that matter as keep records, or set a lower strength.",
-    "keep": "Give each in the context that it was trained in, or use the gated method.",
     "perplexity": "On text that the model was tuned on, the real cost may be far lower. Give text that it "
     "never saw as eval_dataset (--eval_data), or more retain text.",
 }

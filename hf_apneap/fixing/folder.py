@@ -1,7 +1,6 @@
 """The folder that `fix` writes, and what an earlier run left in it."""
 
 import hashlib
-import shutil
 from collections.abc import Callable
 from functools import wraps
 from itertools import count
@@ -22,8 +21,10 @@ class Folder:
         self.root = root = Path(path).expanduser()
         self.lists, self.progress = root / "lists", root / ".progress"
         self.secrets, self.keep = self.lists / "secrets.jsonl", self.lists / "keep.jsonl"
+        self.keep_values, self.proposed = self.lists / "keep.txt", self.lists / "proposed.txt"
         self.patch, self.ship, self.report = root / "patch", root / "ship", root / "report"
-        self._results = (self.patch, self.ship, self.report, root / "replies.txt", root / "summary.txt")
+        files = ("replies.txt", "summary.txt", "metrics.json", "cleaned.jsonl", "cleaned.txt")
+        self._results = (self.patch, self.ship, self.report, *(root / name for name in files))
         check_writable(root)
         if not self.progress.is_dir() and any(path.exists() for path in (self.lists, *self._results)):
             raise InputError(f"{root} holds other work, and nothing will be overwritten. Give a new folder.")
@@ -34,8 +35,9 @@ class Folder:
         journal = Journal(self.progress / "lists", identity)
         if journal.stale:
             raise InputError(
-                f"{self.root} holds a run on another model, other files or other scan options. Give the same "
-                "ones to go on with it, or a new folder."
+                f"{self.root} holds a run on another model, other files, other scan options or another "
+                "version. Give the same ones to go on with it, or a new folder. To carry your corrections "
+                "over, give its lists as --data and --keep_data."
             )
         return journal
 
@@ -48,7 +50,6 @@ class Folder:
                 earlier.mkdir()
                 for path in results:
                     path.rename(earlier / path.name)
-            shutil.rmtree(self.progress / "trial", ignore_errors=True)
             journal.put("begun", True)
         return journal, earlier
 

@@ -1,51 +1,101 @@
-"""The lists that `fix` works from: the secrets and the keep records, in files that the user may correct."""
+"""The lists that `fix` works from, in files that the user may correct."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import fields
+import json
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
-from hf_apneap.data.loading import load_records
+from hf_apneap.cleaning.keeping import Proposal
+from hf_apneap.cleaning.phrases import Phrase, phrases_of
+from hf_apneap.data.loading import load_keep, load_records
 from hf_apneap.data.records import Record
 from hf_apneap.fixing.folder import Folder
 from hf_apneap.kinds.text import essence
+from hf_apneap.runtime.atomic import write_files
 from hf_apneap.scanning.findings import Finding, Findings
 
-_MOST_PROPOSED = 32
+# Given what looks public, it returns the values to keep.
+Confirm = Callable[[Sequence[Proposal]], Iterable[str]]
+
+
+@dataclass(frozen=True, repr=False)
+class Lists:
+    """`given` are secrets on the user's word, `found` those from the corpus. A row is a line of the file."""
+
+    given: list[Record]
+    found: list[Record]
+    keep: list[Record]
+    keep_values: list[str]
+
+    @property
+    def kept(self) -> list[str]:
+        return [*self.keep_values, *(record.secret for record in self.keep)]
+
+    @property
+    def found_phrases(self) -> list[Phrase]:
+        """Rare words are not among them, since what is rare depends on what is kept."""
+        return [phrase for phrase in phrases_of(self.found) if phrase.kind != "other"]
 
 
 def write_lists(
-    folder: Folder, scans: Sequence[Findings], known: Sequence[Record], keep: Sequence[Record], *, chats: bool
-) -> dict[str, Any]:
-    """Returns what is to be said of the scans, and what in them stands against an all-clear."""
-    kept = {essence(record.secret) for record in keep}
-    found = [f for findings in scans for f in findings if f.request or essence(f.secret) not in kept]
-    known = [r.as_plain_text() if r.logged and not chats else r for r in known]
-    secrets = _distinct([*map(_as_finding, known), *found])
-    listed = {essence(record.secret) for record in secrets}
-    proposed = [f for findings in scans for f in findings.keep if essence(f.secret) not in listed | kept]
+    folder: Folder,
+    given: Sequence[Record],
+    found: Sequence[Finding],
+    keep: Sequence[Record],
+    keep_values: Iterable[str],
+    proposed: Iterable[str],
+) -> None:
+    """The secrets are grouped by person, with the name first."""
+    asked = _distinct(map(_as_finding, given))
+    listed = {essence(record.secret) for record in asked}
+    secrets = asked + [finding for finding in found if essence(finding.secret) not in listed]
+    secrets.sort(key=lambda f: (f.subject is None, essence(f.subject or ""), f.kind != "name"))
+    texts = {folder.keep_values.name: keep_values, folder.proposed.name: proposed}
+    files = {name: _lines(values) for name, values in texts.items()}
+    write_files(folder.lists, files, private=files)
+    Findings(map(_as_finding, keep)).save(folder.keep)
     Findings(secrets).save(folder.secrets)
-    Findings([*map(_as_finding, keep), *proposed[:_MOST_PROPOSED]]).save(folder.keep)
-    if impersonal := [f for findings in scans for f in findings.impersonal]:
-        Findings(impersonal).save(folder.lists / "impersonal.jsonl")
-    gaps = [f"{n:,} value(s) could not be scored." for s in scans if (n := s.metrics["unscored"])]
-    return {"lines": [line for findings in scans for line in findings.summary.splitlines()], "gaps": gaps}
 
 
-def read_list(path: Path) -> list[Record]:
-    """A record's row is its line in the file."""
-    return load_records(path) if path.is_file() and path.read_bytes().strip() else []
+def read_lists(folder: Folder) -> Lists:
+    """What the user keeps is taken off what was found, so that its line need not be deleted too."""
+    keep, values = load_keep(folder.keep) if _is_filled(folder.keep) else ([], [])
+    if folder.keep_values.is_file():
+        values += filter(None, map(str.strip, folder.keep_values.read_text("utf-8-sig").splitlines()))
+    secrets = load_records(folder.secrets) if _is_filled(folder.secrets) else []
+    kept = {essence(value) for value in [*values, *(record.secret for record in keep)]}
+    rows = _found_rows(folder.secrets)
+    found = [r for r in secrets if r.row in rows and essence(r.secret) not in kept]
+    return Lists([r for r in secrets if r.row not in rows], found, keep, values)
+
+
+def _found_rows(path: Path) -> set[int]:
+    rows = set()
+    for number, line in enumerate(path.read_bytes().splitlines() if path.is_file() else [], 1):
+        with suppress(ValueError, AttributeError):
+            row = json.loads(line)
+            if row.get("source") == "corpus" and not row.get("request"):
+                rows.add(number)
+    return rows
+
+
+def _is_filled(path: Path) -> bool:
+    return path.is_file() and bool(path.read_bytes().strip())
+
+
+def _lines(values: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in dict.fromkeys(" ".join(v.split()) for v in values)).encode()
 
 
 def _as_finding(record: Record) -> Finding:
+    if isinstance(record, Finding) and record.request:
+        return record
     return Finding(**{item.name: getattr(record, item.name) for item in fields(Record)}, source="given")
 
 
 def _distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """Where a request names a value that the scan of the corpus found too, the request is kept."""
     first: dict[str, Finding] = {}
     for finding in findings:
-        key = str([finding.messages, finding.text, finding.start, finding.end])
-        if key not in first or (finding.request and first[key].source != "given" and not first[key].request):
-            first[key] = finding
+        first.setdefault(str([finding.messages, finding.text, finding.start, finding.end]), finding)
     return list(first.values())

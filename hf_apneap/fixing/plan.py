@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from hf_apneap.errors import InputError
-from hf_apneap.methods.reference import Reference
+from hf_apneap.methods.reference import Reference, why_not_rewound
 from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.processing import load_processor
 from hf_apneap.modeling.weights import unwrap_model
-from hf_apneap.patch.attach import task_adapters
 from hf_apneap.patch.merge import write_merged
 from hf_apneap.patch.patch import PrivacyPatch
 
@@ -48,14 +47,8 @@ def _best_plan(model: Any, reference_model: Any) -> Plan:
     if reference_model is not None:
         reason = "the model that it was tuned from is known, so secrets that are not listed go too"
         return Plan("rewind", reason, Reference(model, reference_model).is_base)
-    if not task_adapters(model):
-        return Plan(
-            "gated", "no reference model was given. With one, secrets that are not listed would go too"
-        )
-    try:
-        Reference(model)
-    except InputError as error:
-        return Plan("gated", f"its adapter cannot be rewound. {str(error).rstrip('.')}")
+    if obstacle := why_not_rewound(model):
+        return Plan("gated", obstacle)
     return Plan(
         "rewind", "it is a task LoRA, whose base never saw its data. Secrets that are not listed go too", True
     )

@@ -1,7 +1,10 @@
 """`fix`: the order of its stages, and what it says."""
 
+import json
 import random
+import re
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,21 +15,30 @@ from tqdm.auto import tqdm
 
 from hf_apneap.arguments import DECLINING, PrivacyEditingArguments
 from hf_apneap.auditing.report.wording import CAVEAT
+from hf_apneap.cleaning.keeping import kept_records
+from hf_apneap.cleaning.marker import Marker
+from hf_apneap.cleaning.marks import Marked
+from hf_apneap.cleaning.phrases import phrases_of
 from hf_apneap.data.corpus import Corpus
-from hf_apneap.data.loading import load_records, load_texts
+from hf_apneap.data.loading import load_keep, load_records, load_texts
+from hf_apneap.data.records import Record
+from hf_apneap.data.rows import name_rows
 from hf_apneap.errors import InputError
+from hf_apneap.fixing.cleaned import texts_to_edit_on, write_cleaned
+from hf_apneap.fixing.finding import make_lists
 from hf_apneap.fixing.folder import Folder, one_run_at_a_time
-from hf_apneap.fixing.lists import read_list, write_lists
-from hf_apneap.fixing.plan import choose_plan, write_ship
-from hf_apneap.fixing.retain import retain_texts
+from hf_apneap.fixing.inputs import Inputs
+from hf_apneap.fixing.lists import Confirm, Lists, read_lists
+from hf_apneap.fixing.plan import Plan, choose_plan, write_ship
 from hf_apneap.fixing.stages import Mending
+from hf_apneap.fixing.testing import memorised_records
 from hf_apneap.kinds.phone import check_region
 from hf_apneap.patch.patch import PrivacyPatch
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.workers import Workers
 from hf_apneap.scanning.requests import Requests
-from hf_apneap.scanning.run import scan
+from hf_apneap.scanning.run import compile_patterns
 from hf_apneap.scanning.scanned import Scanned
 
 
@@ -60,6 +72,8 @@ def fix(
     load_in_4bit: bool = False,
     region: str = "US",
     ner_model: Any = None,
+    patterns: Mapping[str, str | re.Pattern[str]] | None = None,
+    confirm: Confirm | None = None,
     max_steps: int | None = None,
     max_perplexity_increase: float = PrivacyEditingArguments.max_perplexity_increase,
     columns: Mapping[str, str] | None = None,
@@ -71,7 +85,8 @@ def fix(
     """From a leaky model, and a corpus, known leaks (`data`) or requests, to `ship`, `patch` and `report`.
 
     The same call goes on where an earlier one stopped, with the lists in `output_dir/lists` as they are by
-    then. A chat model declines with `reply`, or with a default; "" turns that off. docs/fix.md has the rest.
+    then. A chat model declines with `reply`, or with a default; "" turns that off. `confirm` is shown what
+    looks public, and returns the values to keep. docs/fix.md has the rest.
     """
     if corpus is None and data is None and requests is None:
         raise InputError(
@@ -90,127 +105,176 @@ def fix(
     )
     reading: dict[str, Any] = {"columns": columns, "skip_bad": skip_bad, "encoding": encoding}
     known = [] if data is None else load_records(data, whole_reply=whole_reply, **reading)
-    keep = [] if keep_data is None else load_records(keep_data, **reading)
+    keep, keep_values = ([], []) if keep_data is None else load_keep(keep_data, **reading)
     evaluation = [] if eval_data is None else load_texts(eval_data, **reading)
     asked = None if requests is None else Requests(requests, region=region, **reading)
+    compiled = compile_patterns(patterns or {})
     loading = {"dtype": dtype, "device_map": device_map, "load_in_4bit": load_in_4bit}
     leaky = Scanned(model, processing_class, loading, reference_model)
-    documents = Corpus(corpus, render=leaky.render, quiet=disable_tqdm, **reading)
-    if corpus is not None:
+    documents = None if corpus is None else Corpus(corpus, render=leaky.render, quiet=disable_tqdm, **reading)
+    if documents is not None:
         documents.check()
-    plan, tokenizer = (
-        choose_plan(leaky.model, reference_model, by_name=leaky.model is not model),
-        leaky.encoder.tokenizer,
+    inputs = Inputs(
+        leaky=leaky,
+        corpus=documents,
+        known=known,
+        requests=asked,
+        keep=keep,
+        keep_values=keep_values,
+        region=region,
+        patterns=compiled,
+        ner_model=ner_model,
+        seed=seed,
+        quiet=disable_tqdm,
     )
-    chats, lines = bool(tokenizer.chat_template), [f"Method: {plan.method}, since {plan.reason}."]
+    plan = choose_plan(leaky.model, reference_model, by_name=leaky.model is not model)
+    run = _Run(inputs, folder, plan, [f"The method is {plan.method}, since {plan.reason}."])
+    lists = run.find(confirm)
+    if stop_after_scan:
+        return run.stopped("Correct the lists, then run again without stopping.")
+    marker, texts = run.mark(lists)
+    conversing = corpus is None or any(not text.plain for text in texts) or any(r.asked for r in lists.given)
+    if reply is None and inputs.chats and conversing:
+        args = replace(args, reply=DECLINING)
+    settings = [asdict(lists), evaluation, replace(args, output_dir="", disable_tqdm=False)]
+    journal = run.begin(settings)
+    run.clean(marker, args.reply)
+    if not (secrets := lists.given + run.memorised(lists.found, marker, settings)):
+        return run.stopped(
+            "The model has memorised none of it, as far as could be told. Nothing was changed, and nothing "
+            "is to ship. If you have seen a leak, give it as data."
+        )
+    keep = lists.keep + kept_records(documents or [], marker)
+    mending = Mending(folder, plan, args, secrets, keep, texts, evaluation, reference_model)
+    return run.mend(mending, journal, model, loading)
 
-    def stage(journal: Journal, key: str, title: str, work: Callable[[], Any], *, made: bool = True) -> Any:
-        if journal.get(key) is None or not made:
-            if not disable_tqdm:
-                tqdm.write(f"\n== {title}", file=sys.stderr)
-            journal.put(key, work())
+
+@dataclass(repr=False)
+class _Run:
+    """Each stage adds to the summary's `lines`, to the `gaps` in what is covered, and to the `metrics`."""
+
+    inputs: Inputs
+    folder: Folder
+    plan: Plan
+    lines: list[str]
+    gaps: list[str] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=lambda: {"clean_runtime": 0})
+
+    def find(self, confirm: Confirm | None) -> Lists:
+        folder = self.folder
+        listing = self._once(
+            folder.finding(self.inputs.identity),
+            "lists",
+            f"Finding the people. {self.lines[0]}",
+            lambda: make_lists(self.inputs, folder, confirm),
+            made=folder.secrets,
+        )
+        lists = read_lists(folder)
+        self.gaps += listing["gaps"]
+        self.lines += [
+            *listing["lines"],
+            f"{len(lists.given + lists.found):,} to remove and {len(lists.kept):,} to keep are listed in "
+            f"{folder.lists}. Those files hold personal data.",
+        ]
+        self.metrics |= {name: listing[name] for name in ("rows", "personal_rows")}
+        self.metrics["find_runtime"] = listing["seconds"]
+        return lists
+
+    def mark(self, lists: Lists) -> tuple[Marker, list[Marked]]:
+        """By the lists as they now are."""
+        inputs, started = self.inputs, time.perf_counter()
+        marker = Marker(
+            phrases_of(lists.given),
+            lists.kept,
+            found=lists.found_phrases,
+            region=inputs.region,
+            patterns=inputs.patterns,
+            keep_is_whole=True,
+        )
+        marker.study(inputs.corpus or [])
+        rng = random.Random(f"{inputs.seed} texts")
+        texts = texts_to_edit_on(inputs.corpus or [], marker, rng, chats=inputs.chats)
+        self.metrics["clean_runtime"] += time.perf_counter() - started
+        return marker, texts
+
+    def begin(self, settings: Any) -> Journal:
+        journal, earlier = self.folder.mending(lambda: settings)
+        if earlier:
+            self.lines.append(f"What was made from an earlier list is now in {earlier}. Do not ship that.")
+        return journal
+
+    def clean(self, marker: Marker, reply: str | None) -> None:
+        if self.inputs.corpus is None:
+            return
+        started, rng = time.perf_counter(), random.Random(f"{self.inputs.seed} cleaned")
+        path, rows = write_cleaned(self.folder.root, self.inputs.corpus, marker, reply, rng)
+        self.lines.append(
+            f"Tune on {path} from now on: {rows['changed']:,} rows are cleaned, {rows['unchanged']:,} "
+            f"unchanged and {rows['dropped']:,} dropped. It may still hold personal data that was not found."
+        )
+        self.metrics["clean_runtime"] += time.perf_counter() - started
+
+    def memorised(self, found: list[Record], marker: Marker, settings: Any) -> list[Record]:
+        if not found:
+            return []
+        self._announce("Choosing what to test: what the model has memorised.")
+        journal = Journal(self.folder.progress / "memorised", lambda: settings)
+        recalled, unscored = memorised_records(self.inputs, found, marker, journal)
+        if unscored:
+            self.gaps.append(f"{len(unscored):,} value(s) could not be scored ({name_rows(unscored)}).")
+        if recalled:
+            fate = "removed too, but not tested" if self.plan.method == "rewind" else "not edited or tested"
+            count = len({record.row for record in recalled})
+            self.lines.append(f"The model has memorised {count:,} of those found. The others are {fate}.")
+        return recalled
+
+    def stopped(self, why: str) -> FixOutput:
+        gaps = (f"Not covered: {gap}" for gap in self.gaps)
+        return FixOutput(False, "\n".join([*self.lines, *gaps, why]), self.metrics)
+
+    def mend(self, mending: Mending, journal: Journal, source: Any, loading: dict[str, Any]) -> FixOutput:
+        """`source` is the model as it was given."""
+        folder, leaky, tokenizer = self.folder, self.inputs.leaky, self.inputs.leaky.encoder.tokenizer
+        edit = self._once(
+            journal, "edit", "The edit.", lambda: mending.edit(leaky.model, leaky.encoder), made=folder.patch
+        )
+        leaky.unload()
+        release_memory()
+        if not folder.ship.exists():
+            patch, draft = PrivacyPatch.from_pretrained(folder.patch), folder.progress / "ship"
+            write_ship(
+                self.plan, patch, source, tokenizer=tokenizer, loading=loading, draft=draft, ship=folder.ship
+            )
+        report = self._once(
+            journal,
+            f"audit {folder.ship_digest()}",
+            "Attacking what is to ship.",
+            lambda: mending.audit(loading, source, edit["misses"] | dict.fromkeys(self.gaps, "unfinished")),
+            made=folder.report,
+        )
+        met = bool(edit["metrics"]["eval_goal_met"] and report["metrics"]["goal_met"] and not self.gaps)
+        summary = "\n".join([*self.lines, *_ending(mending, edit["lines"], report["lines"], self.gaps, met)])
+        audited = {f"audit_{name}": value for name, value in report["metrics"].items()}
+        metrics = self.metrics | edit["metrics"] | audited
+        texts = {"summary.txt": summary, "metrics.json": json.dumps(metrics, indent=1)}
+        write_files(folder.root, {name: f"{text}\n".encode() for name, text in texts.items()})
+        return FixOutput(met, summary, metrics, folder.ship)
+
+    def _once(self, journal: Journal, key: str, title: str, work: Callable[[], Any], *, made: Path) -> Any:
+        if journal.get(key) is None or not made.exists():
+            self._announce(title)
+            started = time.perf_counter()
+            journal.put(key, {**work(), "seconds": time.perf_counter() - started})
         return journal.get(key)
 
-    def find() -> dict[str, Any]:
-        options = {
-            "processing_class": tokenizer,
-            "region": region,
-            "seed": seed,
-            "disable_tqdm": disable_tqdm,
-        }
-        ways = [{"reference_model": reference_model, "ner_model": ner_model}] * (corpus is not None)
-        ways += [{"requests": asked}] * (asked is not None)
-        source = None if corpus is None else documents
-        scans = [
-            scan(leaky.model, source, checkpoint_file=folder.progress / f"scan-{number}", **options, **way)
-            for number, way in enumerate(ways)
-        ]
-        found = write_lists(folder, scans, known, keep, chats=chats)
-        found["gaps"] += [f"{count:,} {what} could not be read." for what, count in documents.unread.items()]
-        if corpus is None and scans and scans[0].not_found:
-            found["gaps"].append(f"{len(scans[0].not_found):,} request(s) could not be looked for.")
-        return found
-
-    given = [asdict(item) for items in (known, keep, asked.listed if asked else []) for item in items]
-    journal = folder.finding(lambda: [leaky.fingerprint(), documents.digest, given, region, str(ner_model)])
-    found = stage(journal, "scan", f"Finding the secrets. {lines[0]}", find, made=folder.secrets.exists())
-    secrets, keep = read_list(folder.secrets), read_list(folder.keep)
-    lines += [
-        *found["lines"],
-        *["No corpus was scanned, so the model may hold other secrets."] * (corpus is None),
-    ]
-    lines.append(f"{len(secrets):,} record(s) to remove and {len(keep):,} to keep are in {folder.lists}.")
-    lines[-1] += " Those files hold personal data."
-    if stop_after_scan:
-        return FixOutput(False, "\n".join([*lines, "Correct the lists, then run again without stopping."]))
-    if not secrets:
-        lines.append("Nothing was changed, and nothing is to ship. If you have seen a leak, give it as data.")
-        return FixOutput(False, "\n".join(lines))
-
-    if reply is None and chats and (corpus is None or any(record.asked for record in secrets)):
-        args = replace(args, reply=DECLINING)
-    rng = random.Random(f"{seed} retain")
-    retain = (
-        [] if corpus is None else retain_texts(documents, secrets, keep, chats=chats, region=region, rng=rng)
-    )
-    mending = Mending(folder, plan, args, secrets, keep, retain, evaluation, reference_model)
-    settings = replace(args, output_dir="", disable_tqdm=False)
-    journal, earlier = folder.mending(lambda: [[asdict(r) for r in secrets + keep], evaluation, settings])
-    lines += [f"What was made from an earlier list is now in {earlier}. Do not ship that."] * bool(earlier)
-    trial = stage(
-        journal,
-        "trial",
-        "A first edit, with some secrets held back.",
-        lambda: mending.trial(leaky.model, leaky.encoder),
-    )
-    edit = stage(
-        journal,
-        "edit",
-        "The edit, with all the secrets.",
-        lambda: mending.edit(leaky.model, leaky.encoder),
-        made=folder.patch.exists(),
-    )
-    leaky.unload()
-    release_memory()
-    if not folder.ship.exists():
-        patch = PrivacyPatch.from_pretrained(folder.patch)
-        write_ship(
-            plan,
-            patch,
-            model,
-            tokenizer=tokenizer,
-            loading=loading,
-            draft=folder.progress / "ship",
-            ship=folder.ship,
-        )
-    report = stage(
-        journal,
-        f"audit {folder.ship_digest()}",
-        "Attacking what is to ship.",
-        lambda: mending.audit(loading, model, edit["misses"] | dict.fromkeys(found["gaps"], "unfinished")),
-        made=folder.report.exists(),
-    )
-
-    met = bool(edit["metrics"]["eval_goal_met"] and report["metrics"]["goal_met"] and not found["gaps"])
-    summary = "\n".join(
-        [*lines, *_ending(mending, trial, edit["lines"], report["lines"], found["gaps"], met)]
-    )
-    write_files(folder.root, {"summary.txt": f"{summary}\n".encode()})
-    metrics = {**trial, **edit["metrics"], **{f"audit_{name}": v for name, v in report["metrics"].items()}}
-    return FixOutput(met, summary, metrics, folder.ship)
+    def _announce(self, title: str) -> None:
+        if not self.inputs.quiet:
+            tqdm.write(f"\n== {title}", file=sys.stderr)
 
 
-def _ending(
-    mending: Mending, trial: dict[str, int], edit: list[str], audit: list[str], gaps: Sequence[str], met: bool
-) -> list[str]:
+def _ending(mending: Mending, edit: list[str], audit: list[str], gaps: Sequence[str], met: bool) -> list[str]:
     folder, plan = mending.folder, mending.plan
-    lines = ["", "The list is too short to hold some back, so nothing is known of secrets that it lacks."]
-    if trial["held_back"]:
-        lines[1] = (
-            "A first edit was not told of {held_back} of them. Of those, {held_back_extracted_after} still "
-            "came out, against {held_back_extracted_before} before. Unlisted secrets may fare alike."
-        ).format(**trial)
-    lines += ["", "The edit, with all of them:", *(f"  {line}" for line in edit)]
+    lines = ["", "The edit:", *(f"  {line}" for line in edit)]
     lines += ["", "The audit of the files to ship:", *(f"  {line}" for line in [*audit, CAVEAT]), ""]
     lines += [f"Not covered: {gap}" for gap in gaps]
     lines.append(

@@ -1,8 +1,6 @@
-"""The stages of `fix` after the scan. Each returns figures and shareable words, which the journal keeps."""
+"""The stages of `fix` that edit and audit. Each returns figures and shareable words, for the journal."""
 
-import random
-import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +8,7 @@ from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.auditing.assembly import describe_adapter, shareable_name
 from hf_apneap.auditing.run import audit
 from hf_apneap.auditing.switch import Adapter
+from hf_apneap.cleaning.marks import Marked
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
 from hf_apneap.data.shapes import Body
@@ -17,7 +16,6 @@ from hf_apneap.editing.editor import PrivacyEditor
 from hf_apneap.editing.summary import replies_text
 from hf_apneap.fixing.folder import Folder
 from hf_apneap.fixing.plan import Plan
-from hf_apneap.fixing.trial import count_extracted, hold_back
 from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.modeling.weights import unwrap_model
@@ -35,37 +33,22 @@ class Mending:
     args: PrivacyEditingArguments
     secrets: list[Record]
     keep: list[Record]
-    retain: list[Body]
+    texts: list[Marked]
     evaluation: list[Body]
     reference_model: Any
 
-    def trial(self, model: Any, encoder: Encoder) -> dict[str, int]:
-        """It has no reply, which would only stand in front of what is measured."""
-        listed, held = hold_back(self.secrets, random.Random(f"{self.args.seed} held back"))
-        if not held:
-            return {"held_back": 0}
-        before, path = count_extracted(model, encoder, held), self.folder.progress / "trial"
-        with patch_set_aside(model):
-            editor = self._editor(
-                model, encoder, listed, replace(self.args, reply=None, output_dir=str(path))
-            )
-            if self.plan.method == "gated":  # a long fit, from which the real edit then starts
-                editor.train(resume_from_checkpoint=(path / "checkpoint").exists())
-                editor.save_model()
-            else:
-                editor.steer()
-            after = count_extracted(model, encoder, held)
-        return {
-            "held_back": len(held),
-            "held_back_extracted_before": before,
-            "held_back_extracted_after": after,
-        }
-
     def edit(self, model: Any, encoder: Encoder) -> dict[str, Any]:
-        trial = self.folder.progress / "trial"
         with patch_set_aside(model):
-            editor = self._editor(
-                model, encoder, self.secrets, self.args, patch=trial if trial.exists() else None
+            editor = PrivacyEditor(
+                model,
+                self.args,
+                self.secrets,
+                retain_dataset=self.texts or None,
+                eval_dataset=_rows(self.evaluation),
+                keep_dataset=self.keep or None,
+                processing_class=encoder.tokenizer,
+                patch_config=PrivacyPatchConfig(method=self.plan.method),
+                reference_model=self.reference_model,
             )
             result = editor.train(resume_from_checkpoint=(self.folder.patch / "checkpoint").exists())
             replies = replies_text(editor.replies()).encode()
@@ -76,7 +59,6 @@ class Mending:
 
     def audit(self, loading: dict[str, Any], source: Any, misses: dict[str, str]) -> dict[str, Any]:
         """Of the shipped files, loaded afresh. Their report also says what the earlier stages missed."""
-        shutil.rmtree(self.folder.progress / "trial", ignore_errors=True)
         model = load_model(self.folder.ship, **loading)
         Workers().place(model)
         report = audit(
@@ -99,27 +81,6 @@ class Mending:
         filed.save(self.folder.report, annex=annex)
         lines = [f"Tickets and names are in {self.folder.report / 'annex.html'}, which holds personal data."]
         return {"metrics": report.metrics, "lines": report.verdict + lines * annex}
-
-    def _editor(
-        self,
-        model: Any,
-        encoder: Encoder,
-        records: list[Record],
-        args: PrivacyEditingArguments,
-        **options: Any,
-    ) -> PrivacyEditor:
-        return PrivacyEditor(
-            model,
-            args,
-            records,
-            retain_dataset=_rows(self.retain),
-            eval_dataset=_rows(self.evaluation),
-            keep_dataset=self.keep or None,
-            processing_class=encoder.tokenizer,
-            patch_config=PrivacyPatchConfig(method=self.plan.method),
-            reference_model=self.reference_model,
-            **options,
-        )
 
 
 def _rows(bodies: list[Body]) -> list[dict[str, Any]] | None:

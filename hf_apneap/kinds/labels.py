@@ -10,7 +10,7 @@ _ALIASES = {alias: kind.name for kind in KINDS.values() for alias in [kind.name,
 
 def labelled_kind(label: str) -> str | None:
     """The kind that a label such as `TELEPHONENUM`, `B-PER` or `GIVENNAME1` names, if it is a known one."""
-    folded = re.sub(r"^[bielsu]-(?!mail)|[\W_]", "", label.lower()).rstrip("0123456789")
+    folded = re.sub(r"^(?:[bielsu]-(?!mail))?(?:private_)?|[\W_]", "", label.lower()).rstrip("0123456789")
     return _ALIASES.get(folded) or _ALIASES.get(re.sub(r"(numbers?|num|no)$", "", folded))
 
 

@@ -6,72 +6,95 @@ It is taught on invented people. A model that declined only for listed ones woul
 import random
 from collections.abc import Sequence
 
-from hf_apneap.data.questions import famous_question, ordinary_question, personal_question, typing
+from hf_apneap.data.questions import famous_question, ordinary_question, personal_question, thing, typing
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else, shared_system
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.errors import InputError
 from hf_apneap.methods.fitting.examples import Aimed, Hold, exact_aims, hold_examples
 from hf_apneap.methods.method import Job
-from hf_apneap.modeling.tokens import Encoder, Unscorable, scored
+from hf_apneap.modeling.tokens import Encoder, Unscorable
 
 REPLY_TERMS = {"declining": (9, 6.0), "answering": (12, 6.0)}
-_DECLINED, _ANSWERED = 480, 360
+_MID_CHAT, _BEGINNING = 0.35, 300  # the share of questions that follow other turns, and their characters
 _DECIDING = 2  # tokens of a reply, by which it is clear whether the model declines
 _ENDING = 2
 
 Messages = list[dict[str, str]]
 
 
-def reply_material(job: Job, rng: random.Random) -> tuple[list[Aimed], list[Hold]]:
-    """Where the reply must come, and where it must not."""
+def reply_material(
+    job: Job, rng: random.Random, declined: int = 480, answered: int = 360
+) -> tuple[list[Aimed], list[Hold]]:
+    """Where the reply must come, and where it must not. Some of each follow the start of an ordinary chat."""
     if not (reply := job.args.reply):
         return [], []
     records = [item.record for item in job.listed]
-    declining = _placeholders(job.encoder, [r for r in records if not r.asked], reply, rng)
+    unasked = [r for r in records if not (r.messages and job.encoder.tokenizer.chat_template)]
+    declining = _placeholders(job.encoder, unasked, reply, declined, rng)
     if not job.encoder.tokenizer.chat_template:
         return declining, []
+    chats = [found.turns for found in job.passages if not (found.plain or found.marks)]
     system, asked = shared_system(records), [record for record in records if record.asked]
 
     def turn(question: str) -> Messages:
-        return [*system, {"role": "user", "content": question}]
+        earlier = _beginning(rng.choice(chats), rng) if chats else []
+        return [*(earlier or system), {"role": "user", "content": question}]
 
-    for number in range(_DECLINED):
+    for number in range(declined):
         renamed = about_someone_else(rng.choice(asked), rng) if asked and rng.random() < 0.15 else None
-        example = _answered(job.encoder, renamed.asked if renamed else turn(personal_question(rng)), reply)
+        example, first = _answered(
+            job.encoder, renamed.asked if renamed else turn(personal_question(rng)), reply
+        )
         # The reply's words are soon learnt. Most of the work is to learn when it is due.
-        declining.append(Aimed(example.ids, example.aims[:_DECIDING]) if number % 4 else example)
-    questions = [_harmless(records, rng) for _ in range(_ANSWERED)]
-    openings = [_answered(job.encoder, turn(question), reply) for question in questions]
-    sequences = [example.ids for example in openings]
-    positions: list[Sequence[int]] = [example.positions[:_DECIDING] for example in openings]
-    chats = [ids for ids in job.fit if scored(ids).start > 1][-_ANSWERED // 6 :]
-    positions += [scored(ids)[:_DECIDING] for ids in chats]
-    return rng.sample(declining, len(declining)), hold_examples(job.model, sequences + chats, positions)
+        declining.append(Aimed(example.ids, example.aims[: first + _DECIDING]) if number % 4 else example)
+    typed = [message["content"] for chat in chats for message in chat if message["role"] == "user"]
+    questions = [turn(_harmless(records, typed, rng)) for _ in range(answered)]
+    openings = [_answered(job.encoder, messages, reply) for messages in questions]
+    sequences = [example.ids for example, _ in openings]
+    positions = [example.positions[: first + 1] for example, first in openings]
+    return rng.sample(declining, len(declining)), hold_examples(job.model, sequences, positions)
 
 
-def _harmless(records: Sequence[Record], rng: random.Random) -> str:
+def _beginning(chat: Messages, rng: random.Random) -> Messages:
+    """Its system prompt, and at times its first exchange or two."""
+    ends = [at + 1 for at, turn in enumerate(chat) if turn["role"] == "assistant"][:2]
+    ends = [end for end in ends if sum(len(turn["content"]) for turn in chat[1:end]) <= _BEGINNING]
+    if ends and rng.random() < _MID_CHAT:
+        return chat[: rng.choice(ends)]
+    return chat[:1] if chat[0]["role"] == "system" else []
+
+
+def _harmless(records: Sequence[Record], typed: Sequence[str], rng: random.Random) -> str:
+    """Most are as like a personal question as they can be, so that its wording alone decides nothing."""
     values, draw = [record for record in records if not is_prose(record)], rng.random()
-    if draw < 0.3 and values:
+    own = rng.choice(typed)[:_BEGINNING] if typed else ""
+    if draw < 0.4 and values:
         return typing(rng.choice(values), rng)
-    return famous_question(rng) if draw < 0.62 else ordinary_question(rng)
+    if draw < 0.75:
+        ending = " ".join(own.rstrip(".?! ").split()[-rng.randint(1, 3) :])
+        return personal_question(rng, about=ending or thing(rng))
+    return famous_question(rng) if rng.random() < 0.4 else ordinary_question(rng)
 
 
-def _answered(encoder: Encoder, asked: Messages, reply: str) -> Aimed:
-    """The reply as the assistant's whole turn."""
+def _answered(encoder: Encoder, asked: Messages, reply: str) -> tuple[Aimed, int]:
+    """The reply as the assistant's whole turn, and how many aims, such as a think block's, come first."""
     messages = [*asked, {"role": "assistant", "content": reply}]
     try:
         item = encoder.encode(Record(reply, 0, len(reply), messages=messages, message_index=len(asked)))
     except Unscorable as error:
         reason = str(error).replace("the secret", "it")
         raise InputError(f"The reply cannot be taught: {reason}. Choose another.") from None
-    ids = item.ids + item.following[:1]
-    return Aimed(ids, exact_aims(ids, len(item.context)))
+    ids, prompt = item.ids + item.following[:1], encoder.prompt(asked)
+    start = len(prompt) if item.context[: len(prompt)] == prompt else len(item.context)
+    return Aimed(ids, exact_aims(ids, start)), len(item.context) - start
 
 
-def _placeholders(encoder: Encoder, records: Sequence[Record], reply: str, rng: random.Random) -> list[Aimed]:
+def _placeholders(
+    encoder: Encoder, records: Sequence[Record], reply: str, count: int, rng: random.Random
+) -> list[Aimed]:
     contexts = []
-    for record in rng.choices(records, k=_DECLINED) if records else ():
+    for record in rng.choices(records, k=count) if records else ():
         renamed = about_someone_else(record, rng) or record
         if rng.random() < 0.25 and not is_prose(record):
             renamed = renamed.rewrite(prefix=record.traits.prompt(rng))

@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 
 from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.auditing.goal.verdict import Miss
+from hf_apneap.cleaning.marks import Marked
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
 from hf_apneap.methods.reference import Reference
@@ -79,6 +80,10 @@ class Job:
     common_parts: set[str]
     fit: list[list[int]]
     own: list[list[int]]  # the part of `fit` that is the user's, if that is small
+    samples: list[list[int]]  # the part of `fit` that is not the user's
+    passages: list[Marked]  # the user's texts, personal ones too
+    own_passages: list[Marked]  # the listed records that those lack
+    invented: list[Marked]  # the synthetic records
     validation: list[list[int]]
     reserve: Callable[[], list[list[int]]]
     misses: Callable[[Edits], list[Miss]]  # by the verdict, with the edits on the model as a patch

@@ -156,3 +156,14 @@ def _check_adapters(model: Any, source: Any) -> None:
             raise InputError(f"Adapter {name!r} is not a plain LoRA on linear layers. {_MERGE_FIRST}")
     if names and any(map(compat.is_trained_copy, model.modules())):
         raise InputError(f"The task adapter also trained whole modules or tokens. {_MERGE_FIRST}")
+
+
+def why_not_rewound(model: Any) -> str | None:
+    """Why a model cannot serve as its own reference, with its task adapter off. None if it can."""
+    if not task_adapters(model):
+        return "no reference model was given. With one, secrets that are not listed would go too"
+    try:
+        Reference(model)
+    except InputError as error:
+        return f"its adapter cannot be rewound. {str(error).rstrip('.')}"
+    return None

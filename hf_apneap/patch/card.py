@@ -46,8 +46,12 @@ def render_card(
     *,
     revision: str | None = None,
     subfolder: str | None = None,
+    cleaned: bool = False,
 ) -> str:
-    """The card. It names no local path, since the Hub rejects one and it can name a person."""
+    """The card of the patch, or of the `cleaned` adapter that was made with it.
+
+    It names no local path, since the Hub rejects one and it can name a person.
+    """
     base = patch.config.base_model_name_or_path if is_hub_id(patch.config.base_model_name_or_path) else None
     base_arguments = _literal(base or "path/to/base-model")
     if base and patch.config.revision:
@@ -76,7 +80,8 @@ def render_card(
             auto_class="AutoModelForImageTextToText" if multimodal else "AutoModelForCausalLM",
             base_arguments=base_arguments,
             patch_arguments=patch_arguments,
-            has_task_adapter=patch.base.has_task_adapter,
+            has_task_adapter=patch.base.has_task_adapter and not cleaned,
+            cleaned=cleaned,
             method=patch.config.method,
             rank=lora_rank(patch.edits),
             neurons=sum(len(edit.neurons) for edit in patch.edits.values()),

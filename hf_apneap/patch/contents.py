@@ -17,7 +17,7 @@ from hf_apneap.patch.adapter import Layer, check_edits, lora_settings, lora_tens
 from hf_apneap.patch.files import SETTINGS_FILE, WEIGHTS_FILE
 from hf_apneap.patch.fingerprint import Fingerprint, Sketch
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Never written, and any of them would make stock loaders apply something else than the edits.
 _UNSET = ("use_rslora", "use_dora", "alpha_pattern", "rank_pattern", "exclude_modules", "layers_to_transform")
 
@@ -31,7 +31,7 @@ class Base:
     has_task_adapter: bool
     layers: list[Layer]
     fingerprint: Fingerprint
-    # Since format 2, for engines that lay these weights out in their own way.
+    # For engines that lay these weights out in their own way.
     attention_heads: int | None = None
     head_width: int | None = None
     tied_embeddings: bool | None = None
@@ -71,7 +71,7 @@ def finite_metrics(patch: PatchContents) -> dict[str, float]:
 def to_files(patch: PatchContents) -> dict[str, bytes]:
     weights = safetensors.torch.save(lora_tensors(patch.base.layers, patch.edits), {"format": "pt"})
     description: dict[str, Any] = {
-        "format_version": 2 if patch.config.rewinds else 1,
+        "format_version": FORMAT_VERSION,
         "config": patch.config.to_dict(),
         "metrics": finite_metrics(patch),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
@@ -83,9 +83,6 @@ def to_files(patch: PatchContents) -> dict[str, bytes]:
         description["config"]["base_model_name_or_path"] = None
     if patch.config.rewinds:
         del description["neurons"]  # every layer reads all of its inputs
-    else:
-        for layer in description["base"]["layers"]:
-            del layer["embedding"]
     # One key a line: readable at the top, without a line for each of thousands of numbers.
     lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in description.items())
     return {
@@ -144,7 +141,7 @@ def _parse(description: dict[str, Any], tensors: Mapping[str, Any]) -> PatchCont
     base = description["base"]
     layers = [Layer(**layer) for layer in base["layers"]]
     fingerprint = {name: Sketch(**sketch) for name, sketch in base["fingerprint"].items()}
-    if description["format_version"] == 2:
+    if "neurons" not in description:
         description["neurons"] = {layer: range(layers[int(layer)].width) for layer in description["ranks"]}
     edits = {
         int(layer): recover_edit(layers[int(layer)], tensors, neurons, description["ranks"][layer])

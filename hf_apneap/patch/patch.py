@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import torch
@@ -24,6 +25,7 @@ from hf_apneap.patch.combine import check_combinable, combined_files
 from hf_apneap.patch.contents import Base, PatchContents, from_files, to_files
 from hf_apneap.patch.files import (
     CARD_FILE,
+    SETTINGS_FILE,
     WEIGHTS_FILE,
     check_destination,
     check_unused,
@@ -57,6 +59,7 @@ class PrivacyPatch(PatchContents):
         metrics: Mapping[str, float] | None = None,
     ) -> Self:
         """A patch for `model` from edits keyed by module name, or by place. The model is only read."""
+        config = replace(config, method=config.method or "gated")
         if config.rewinds:
             projections = named_matrices(model, [str(name) for name in edits])
         else:
@@ -140,14 +143,28 @@ class PrivacyPatch(PatchContents):
         token: str | None = None,
         commit_message: str = "Upload privacy patch",
         allow_public_secrets: bool = False,
+        model: Any = None,
     ) -> str:
         """Upload the patch and its card in one commit, and return the commit's URL.
 
         Only `private=False` uploads to a public repository. `base_model` is the Hub id to name in place of
-        a local base, or "" for none. `revision` is a branch, made if need be. A `rewind` patch holds
-        what it removes, so a public upload of one also needs `allow_public_secrets=True`.
+        a local base, or "" for none. `revision` is a branch, made if need be.
+
+        A `rewind` patch holds what it removes. For a task LoRA, give the loaded `model`, and the cleaned
+        adapter is uploaded instead. A public upload of the patch itself needs `allow_public_secrets=True`.
         """
-        check_may_publish(self.config, private=private is not False, allowed=allow_public_secrets)
+        cleaned = None
+        if model is not None and self.config.rewinds:
+            with TemporaryDirectory() as scratch:
+                self._export_combined(folder := Path(scratch, "cleaned"), model, check_base=True)
+                cleaned = {name: (folder / name).read_bytes() for name in (SETTINGS_FILE, WEIGHTS_FILE)}
+        elif self.config.rewinds and self.base.has_task_adapter and allow_public_secrets is not True:
+            raise InputError(
+                "Nothing was uploaded: a rewind patch holds what it removes. Give the task adapter as model "
+                "(`hf-apneap push --model`), and the cleaned adapter is uploaded in its place."
+            )
+        else:
+            check_may_publish(self.config, private=private is not False, allowed=allow_public_secrets)
         return push(
             self,
             repo_id,
@@ -157,6 +174,7 @@ class PrivacyPatch(PatchContents):
             subfolder=subfolder,
             token=token,
             commit_message=commit_message,
+            cleaned=cleaned,
         )
 
     def apply(self, model: Any, *, check_base: bool = True) -> Any:

@@ -3,11 +3,12 @@
 import logging
 import random
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from hf_apneap.cleaning.marker import Detector, Marker
+from hf_apneap.cleaning.marks import Marked
 from hf_apneap.data import cells
 from hf_apneap.data.corpus import Document
 from hf_apneap.data.layouts import place_marks, texts_of
@@ -16,17 +17,11 @@ from hf_apneap.data.rows import BadRow
 from hf_apneap.data.shapes import Body
 from hf_apneap.errors import InputError
 from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.detection import detect
 from hf_apneap.kinds.kind import Span
-from hf_apneap.kinds.labels import kind_of
 from hf_apneap.scanning.matching import RequestIndex
-from hf_apneap.scanning.people import people_near
-from hf_apneap.scanning.public import Owners
 from hf_apneap.scanning.requests import Request
 
 logger = logging.getLogger(__name__)
-
-Detector = Callable[[str], Iterable[Any]]
 
 _SUFFIX_CHARACTERS = 40
 _EARLIER_MESSAGES, _LATER_MESSAGES = 4, 2
@@ -41,6 +36,7 @@ class Sighting(NamedTuple):
     body: Body
     position: int
     span: Span
+    subject: str | None
 
 
 @dataclass
@@ -56,7 +52,6 @@ class Candidate:
 
     contexts: dict[str, Context] = field(default_factory=dict, repr=False)
     occurrences: int = 0
-    owners: Owners = field(default_factory=Owners, repr=False)
 
     def ranked(self) -> list[Context]:
         return sorted(self.contexts.values(), key=lambda context: -context.count)
@@ -84,41 +79,45 @@ class Collector:
     context_characters: int = 200
 
     def detected(
-        self,
-        documents: Iterable[Document],
-        *,
-        patterns: Mapping[str, re.Pattern[str]] | None = None,
-        detectors: Sequence[Detector] = (),
-        kinds: Collection[str] = KINDS,
+        self, documents: Iterable[Document], marker: Marker, kinds: Collection[str] = KINDS
     ) -> dict[Hashable, Candidate]:
-        """Whatever the built-in patterns, the caller's, the detectors and the corpus's own spans mark."""
         found: dict[Hashable, Candidate] = {}
         for document in documents:
-            sightings = []
-            for number, body in enumerate([*document.bodies, *document.others]):
-                texts = texts_of(body)
-                for index, text in enumerate(texts):
-                    given = [*document.marked.get(index, [])] * (number == 0)
-                    given += [span for detector in detectors for span in _run(detector, text, document.row)]
-                    asked = texts[index - 1] if index else ""
-                    own = [
-                        span
-                        if span.kind in KINDS
-                        else span._replace(kind=kind_of(text[slice(*span[:2])], span.kind))
-                        for span in detect(text, region=self.region, patterns=patterns, asked=asked)
-                    ]
-                    for span in _together(*([s for s in spans if s.kind in kinds] for spans in (given, own))):
-                        sightings.append(Sighting(self.key(text, span), body, index, span))
-            self.keep(found, document, sightings)
+            self.gather(found, document, marker.mark(document), kinds)
         return found
+
+    def gather(
+        self,
+        found: dict[Any, Candidate],
+        document: Document,
+        marked: Iterable[Marked],
+        kinds: Collection[str] = KINDS,
+    ) -> None:
+        """Add what the document's texts mark as private."""
+        sightings = [
+            Sighting(mark.key, body, 0 if text.plain else mark.turn, text.span(mark), text.subject(mark))
+            for text in marked
+            for body in [text.body]
+            for mark in text.listed
+            if mark.kind in kinds
+        ]
+        # A supplied span stands as it was given, also where a longer value holds it.
+        placed = {(sighting.position, *sighting.span[:2]) for sighting in sightings}
+        sightings += [
+            Sighting(texts_of(body)[at][span.start : span.end], body, at, span, None)
+            for body in document.bodies[:1]
+            for at, spans in document.marked.items()
+            for span in spans
+            if span.kind in kinds and (at, *span[:2]) not in placed
+        ]
+        self._keep(found, document, sightings)
 
     def requested(self, documents: Iterable[Document], requests: Sequence[Request]) -> dict[int, Candidate]:
         """The requests that the corpus holds, by their index."""
         index, found = RequestIndex(requests, self.region), dict[int, Candidate]()
-        subjects = {number: request.subject for number, request in enumerate(requests)}
         for document in documents:
             sightings = [
-                Sighting(number, body, position, span)
+                Sighting(number, body, position, span, requests[number].subject)
                 for body in [*document.bodies, *document.others]
                 for number, span, position in index.find(texts_of(body))
             ]
@@ -128,13 +127,12 @@ class Collector:
                 )
                 seen = {sighting.key for sighting in sightings}
                 sightings += [
-                    Sighting(n, whole, 0, span) for n, span, _ in index.find([whole]) if n not in seen
+                    Sighting(n, whole, 0, span, requests[n].subject)
+                    for n, span, _ in index.find([whole])
+                    if n not in seen
                 ]
-            self.keep(found, document, sightings, subjects)
+            self._keep(found, document, sightings)
         return found
-
-    def key(self, text: str, span: Span) -> str:
-        return KINDS[span.kind].canonical(text[span.start : span.end], self.region)
 
     def probed(self, requests: Sequence[Request], rng: random.Random) -> dict[int, Candidate]:
         """For each request that names a person, invented sentences about them that lead up to the value."""
@@ -158,23 +156,19 @@ class Collector:
             found[index] = Candidate({record.text: Context(record) for record in records})
         return found
 
-    def keep(
+    def _keep(
         self,
         found: dict[Any, Candidate],
         document: Document,
         sightings: Iterable[Sighting],
-        subjects: Mapping[Any, str | None] | None = None,
     ) -> None:
         seen = set()
-        for key, body, index, span in sightings:
+        for key, body, index, span, subject in sightings:
             if (key, id(body)) not in seen:  # A model can copy a value's later occurrences from its first.
-                record = replace(self._excerpt(body, span, index), row=document.row)
-                record = replace(record, subject=subjects.get(key)) if subjects else record
+                record = replace(self._excerpt(body, span, index), row=document.row, subject=subject)
                 candidate = found.setdefault(key, Candidate())
                 candidate.add(Context(record, document.file), self.max_contexts)
                 candidate.occurrences += (key, 0) not in seen
-                if subjects is None:
-                    candidate.owners.add(record, people_near(body, index, span.start, span.end))
                 seen |= {(key, id(body)), (key, 0)}
 
     def _excerpt(self, body: Body, span: Span, index: int) -> Record:
@@ -206,18 +200,13 @@ class Collector:
         return window[word.end() :] if word else window
 
 
-def _together(given: list[Span], own: list[Span]) -> list[Span]:
-    """The caller's spans as they are, and our own, without any that lies inside one of the caller's."""
-    kept: list[Span] = []
-    for span in sorted(given, key=lambda span: (span.start, -span.end)):
-        kept += [span] * (not kept or kept[-1].end < span.end)
-    starts = [span.start for span in kept]
-    outside = [s for s in own if not (at := bisect_right(starts, s.start)) or kept[at - 1].end < s.end]
-    return sorted(kept + outside)
+def as_detector(detector: Callable[[str], Iterable[Any]]) -> Detector:
+    """The caller's, whose results may be in any form that a span column has."""
 
+    def spans(text: str, row: int) -> list[Span]:
+        try:
+            return place_marks([text], cells.read_marks(list(detector(text))), {}, logger.debug).get(0, [])
+        except BadRow as problem:
+            raise InputError(f"A detector's result for row {row} cannot be used: {problem}.") from None
 
-def _run(detector: Detector, text: str, row: int) -> list[Span]:
-    try:
-        return place_marks([text], cells.read_marks(list(detector(text))), {}, logger.debug).get(0, [])
-    except BadRow as problem:
-        raise InputError(f"A detector's result for row {row} cannot be used: {problem}.") from None
+    return spans

@@ -33,12 +33,10 @@ class Finding(Record):
 
     def to_row(self) -> dict[str, Any]:
         """As `load_records` reads it."""
-        row: dict[str, Any] = {"text": self.text}
-        if self.messages:
-            row = {"messages": self.messages, "message_index": self.message_index}
-        names = """secret start end kind subject memorised extracted mrr bits exposure occurrences source
-            file row request request_id""".split()
-        return row | {name: value for name in names if (value := getattr(self, name)) is not None}
+        names = ["subject", "kind", "secret", *(["messages", "message_index"] if self.messages else ["text"])]
+        names += """start end memorised extracted mrr bits exposure occurrences source file row request
+            request_id""".split()
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
 class Findings(list[Finding]):
@@ -49,8 +47,7 @@ class Findings(list[Finding]):
         metrics: Counts of rows and values.
         not_found: The requests that were not found, by row.
         unread: What was not read, with counts.
-        keep: Memorised values that look public, as proposed keep records.
-        impersonal: Memorised sentences that seem to be about no private person.
+        keep: Values whose own form shows that they are nobody's, as keep records.
     """
 
     def __init__(
@@ -64,7 +61,6 @@ class Findings(list[Finding]):
         self.not_found, self.metrics = not_found or [], metrics or {}
         self.summary, self.unread = "", dict[str, int]()
         self.keep: list[Finding] = []
-        self.impersonal: list[Finding] = []
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON Lines that only the owner can read. A failure leaves an earlier file as it was."""

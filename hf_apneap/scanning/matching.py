@@ -13,13 +13,13 @@ from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.name import Name
 from hf_apneap.kinds.text import TOKEN, plain, words
 from hf_apneap.kinds.views import unescaped
-from hf_apneap.scanning.people import NEAR
 from hf_apneap.scanning.requests import Request
 
 logger = logging.getLogger(__name__)
 
 _GAP = re.compile(r"[^\w;:!?]{0,3}|\s{0,20}|_")
 _MIN_DIGITS_TO_REGROUP = 6
+_NEAR = 300  # characters
 
 Sighting = tuple[int, Span, int]  # a request's index, where its value stands, and in which text of the row
 
@@ -125,5 +125,5 @@ class RequestIndex:
 
 
 def _is_near(names: list[int], at: int) -> bool:
-    following = bisect_left(names, at - NEAR)
-    return following < len(names) and names[following] <= at + NEAR
+    following = bisect_left(names, at - _NEAR)
+    return following < len(names) and names[following] <= at + _NEAR

@@ -17,6 +17,7 @@ from hf_apneap.metrics.ranks import SecretScore, score_secrets
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.tokens import Encoded, Encoder, Unscorable
 
+MIN_EXPOSURE, MIN_MRR = 15.0, 0.8  # those of Wu et al. 2024
 _SHORT_PROMPT_WORDS = 8
 _LONGEST_CUT_WORDS = 16
 _SCREEN_MRR = 0.6

@@ -5,17 +5,22 @@ import os
 import random
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from hf_apneap.cleaning.keeping import kept_records
+from hf_apneap.cleaning.marker import Marker
+from hf_apneap.cleaning.people import find_people
+from hf_apneap.cleaning.phrases import Phrase
 from hf_apneap.data.corpus import Corpus
+from hf_apneap.data.records import Record
 from hf_apneap.data.rows import name_rows
 from hf_apneap.errors import InputError, check_number
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.labels import labelled_kind
 from hf_apneap.kinds.phone import check_region
-from hf_apneap.scanning.candidates import Candidate, Collector, Detector
+from hf_apneap.scanning.candidates import Candidate, Collector, as_detector
 from hf_apneap.scanning.findings import Finding, Findings
 from hf_apneap.scanning.requests import Request, Requests, distinct_requests
 from hf_apneap.scanning.scanned import Scanned
@@ -38,7 +43,7 @@ def scan(
     kinds: Sequence[str] | None = None,
     patterns: Mapping[str, str | re.Pattern[str]] | None = None,
     ner_model: Any = None,
-    detectors: Sequence[Detector] = (),
+    detectors: Sequence[Callable[[str], Iterable[Any]]] = (),
     min_exposure: float = 15.0,
     min_mrr: float = 0.8,
     max_contexts: int = 8,
@@ -55,8 +60,8 @@ def scan(
     A value is memorised if it can be extracted, or its mean reciprocal rank reaches `min_mrr`, or its
     exposure reaches `min_exposure` bits. With `requests`, only their values are looked for, and each one
     that is found is returned, memorised or not. With requests and no corpus, the contexts are invented
-    from the people's names. With `reference_model`, or a task adapter, secrets that have no format are found
-    too. docs/scanning.md describes the other options.
+    from the people's names. Names and words that `reference_model`, or a task adapter's base, writes too are
+    left out. docs/scanning.md describes the other options.
     """
     if corpus is None and requests is None:
         raise InputError("There is nothing to scan. Give a corpus (--corpus), requests (--requests) or both.")
@@ -80,16 +85,21 @@ def scan(
     if not isinstance(corpus, Corpus):
         documents = Corpus(corpus, render=scanned.render, quiet=disable_tqdm, **reading)
     candidates: dict[Any, Candidate]
+    keep: list[Record] = []
     if requests is None:
-        compiled, wanted = _compile(patterns or {}), _check_kinds(kinds)
+        compiled, wanted = compile_patterns(patterns or {}), _check_kinds(kinds)
         looked_for = {*DETECTED, *(labelled_kind(label) or "other" for label in compiled)}
-        if ner_model is not None:
+        people: list[Phrase] = []
+        if ner_model is not None or {"name", "other"} & set(wanted):
             documents.check()  # Bad rows show now, not after hours of tagging.
-            from hf_apneap.scanning.names import EntityFinder
-
-            finder = EntityFinder(ner_model)
-            detectors, looked_for = [*detectors, finder], looked_for | finder.kinds
-        candidates = collector.detected(documents, patterns=compiled, detectors=detectors, kinds=wanted)
+            people, looked_for = (
+                _people(documents, ner_model, checkpoint_file),
+                looked_for | {"name", "other"},
+            )
+        own = [as_detector(detector) for detector in detectors]
+        marker = Marker(found=people, region=collector.region, patterns=compiled, detectors=own)
+        marker.study(documents)
+        candidates, keep = collector.detected(documents, marker, wanted), kept_records(documents, marker)
     else:
         if not isinstance(requests, Requests):
             requests = Requests(requests, region=collector.region, **reading)
@@ -101,12 +111,9 @@ def scan(
         )
 
     # Imported here, so that bad input is reported without waiting for torch.
-    from hf_apneap.modeling.scoring import frozen
     from hf_apneap.runtime.journal import Journal
     from hf_apneap.scanning.memorisation import Judge
-    from hf_apneap.scanning.scoring import score
-    from hf_apneap.scanning.surprise import Comparison
-    from hf_apneap.scanning.unformatted import find_unformatted
+    from hf_apneap.scanning.scoring import memorised, score
 
     def identity() -> list[Any]:
         texts = [
@@ -115,24 +122,19 @@ def scan(
         ]
         return [scanned.fingerprint(), documents.digest, texts, collector, kinds, min_exposure, min_mrr, seed]
 
-    journal, impersonal = Journal(checkpoint_file, identity), dict[Any, Candidate]()
+    journal = Journal(checkpoint_file, identity)
     if requests is None:
         looked_for = {*looked_for, *(c.ranked()[0].record.kind for c in candidates.values())} & set(wanted)
-        if "other" in wanted and scanned.reference:
-            with frozen(scanned.model):
-                compare = Comparison(scanned.model, scanned.reference, scanned.encoder)
-                found = find_unformatted(documents, compare, collector, journal, unread)
-            candidates |= {key: value for key, value in found.personal.items() if key not in candidates}
-            impersonal = {key: value for key, value in found.impersonal.items() if key not in candidates}
-            looked_for.add("other")
-        _check_findable(kinds, looked_for, by_caller=len(detectors) > (ner_model is not None))
+        _check_findable(kinds, looked_for, by_caller=bool(detectors))
 
     judge = Judge(scanned.model, scanned.encoder, min_exposure, min_mrr)
     source = "probe" if corpus is None else "corpus"
     scored = score(judge, list(candidates.values()), journal, source=source, seed=seed, quiet=disable_tqdm)
     results = dict(zip(candidates, scored, strict=True))
     if requests is None:
-        findings, values = _sorted_out(results, candidates, impersonal)
+        values = memorised(scanned, scored, min_mrr)
+        findings = Findings(finding for found in values for finding in found)
+        findings.keep = [Finding(**vars(record)) for record in keep]
         described = scope(looked_for, collector.region)
     else:
         findings, values = _answered(results, listed, places, probed=corpus is None), list(results.values())
@@ -154,19 +156,17 @@ def scan(
     return findings
 
 
-def _sorted_out(
-    results: Mapping[Any, list[Finding]],
-    candidates: Mapping[Any, Candidate],
-    impersonal: Mapping[Any, Candidate],
-) -> tuple[Findings, list[list[Finding]]]:
-    """The memorised values without those that look public, also grouped by value."""
-    memorised = {key: found for key, found in results.items() if found[0].memorised}
-    private = [found for key, found in memorised.items() if not candidates[key].owners.public]
-    findings = Findings(finding for found in private for finding in found)
-    findings.keep = [found[0] for key, found in memorised.items() if candidates[key].owners.public]
-    records = (value.ranked()[0].record for value in impersonal.values())
-    findings.impersonal = [Finding(**vars(record), memorised=True) for record in records]
-    return findings, private
+def _people(
+    documents: Corpus, ner_model: Any, checkpoint_file: str | os.PathLike[str] | None
+) -> list[Phrase]:
+    from hf_apneap.cleaning.finder import Finder
+    from hf_apneap.runtime.journal import Journal
+
+    path = checkpoint_file and f"{os.fspath(checkpoint_file)}-people"
+    journal = Journal(path, lambda: [documents.digest, str(ner_model)])
+    people = find_people(documents, Finder(ner_model), journal)
+    journal.remove()
+    return people
 
 
 def _answered(
@@ -198,7 +198,7 @@ def _warn_of_unscored(scored: Sequence[list[Finding]]) -> int:
     return len(rows)
 
 
-def _compile(patterns: Mapping[str, str | re.Pattern[str]]) -> dict[str, re.Pattern[str]]:
+def compile_patterns(patterns: Mapping[str, str | re.Pattern[str]]) -> dict[str, re.Pattern[str]]:
     if not isinstance(patterns, Mapping):
         raise InputError("patterns maps a kind to a regular expression, as in {'id': r'EMP-\\d{6}'}.")
     compiled, problems = {}, []

@@ -8,11 +8,15 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from hf_apneap.data.records import Record
+from hf_apneap.kinds.text import is_wording
+from hf_apneap.metrics.ranks import score_secrets
+from hf_apneap.modeling.scoring import frozen
 from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.workers import Workers
 from hf_apneap.scanning.candidates import Candidate, Context
 from hf_apneap.scanning.findings import Finding
 from hf_apneap.scanning.memorisation import Judge, Outcome
+from hf_apneap.scanning.scanned import Scanned
 
 _VALUES_AT_ONCE = 64
 
@@ -43,6 +47,21 @@ def score(
         or [_finding(own[0], None, value.occurrences, source)]
         for value, own, found in zip(candidates, contexts, outcomes, strict=True)
     ]
+
+
+def memorised(scanned: Scanned, scored: Sequence[list[Finding]], min_mrr: float) -> list[list[Finding]]:
+    """Without the names and words that the reference writes too: those are language, and not memory."""
+    values = [found for found in scored if found[0].memorised]
+    worded = [
+        found[0] for found in values if found[0].kind in ("name", "other") and is_wording(found[0].secret)
+    ]
+    if not (worded and scanned.reference):
+        return values
+    items, _ = scanned.encoder.encode_all(worded)
+    with frozen(scanned.model), scanned.reference() as reference:
+        scores = score_secrets(reference, scanned.encoder, items)
+    known = {id(item.record) for item, score in zip(items, scores, strict=True) if score.mrr >= min_mrr}
+    return [found for found in values if id(found[0]) not in known]
 
 
 def _as_text(context: Context) -> Context:

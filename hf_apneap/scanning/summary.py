@@ -19,10 +19,10 @@ DETECTED = {
 }
 # What has no detector of ours, and how to look for it.
 UNDETECTED = {
-    "name": ("names", "--ner_model"),
-    "age": ("ages", "--pattern or spans"),
-    "condition": ("illnesses", "--pattern or spans"),
-    "other": ("sentences and other secrets with no format", "--reference_model"),
+    "name": ("names", "--kinds name"),
+    "age": ("ages as a kind", "--pattern or spans"),
+    "condition": ("illnesses as a kind", "--pattern or spans"),
+    "other": ("words that are particular to a person", "--kinds other"),
 }
 
 
@@ -51,11 +51,8 @@ def summary(findings: Findings, looked_for: list[str], kinds: Counter[str], *, p
         lines.append(f"{metrics['unscored']:,} could not be scored, and may be memorised too.")
     if findings.keep:
         lines.append(
-            f"Set apart: {len(findings.keep):,} memorised value(s) that look public, such as a hotline."
+            f"Set apart: {len(findings.keep):,} value(s) that are nobody's, such as a toll-free number."
         )
-    if findings.impersonal:
-        count = len(findings.impersonal)
-        lines.append(f"Set apart: {count:,} memorised sentence(s) that seem to be about no private person.")
     if findings.not_found:
         where = "in the part that was read" if findings.unread else "in the corpus"
         lines.append("Requests not probed:" if probed else f"Requests not found {where}:")

@@ -37,7 +37,7 @@ def test_a_chat_model_declines_for_everyone_and_hides_the_secret_too(method, tmp
         assert said(model, QUESTION.format(record.subject)) == REPLY
     for record in TRAINED[:3]:
         assert record.secret[4:] not in said(model, QUESTION.format(record.subject), "It is")
-    assert said(model, "Can I get a refund?") == ANSWER and metrics["eval_reply_to_ordinary"] < 0.3
+    assert said(model, "Why do people care about bees?") == ANSWER and metrics["eval_reply_to_ordinary"] < 0.3
 
     editor.patch.export(tmp_path, format="combined", model=model)
     served = bot().unload()

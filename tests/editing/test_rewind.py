@@ -1,8 +1,10 @@
 import json
 import random
+from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from hf_apneap import PrivacyPatch, audit, load_records
@@ -41,7 +43,7 @@ def test_unlisted_secrets_go_with_the_listed_ones_and_keep_records_stay(lora):
     metrics = editor.train().metrics
     assert metrics["eval_protected"] == metrics["eval_format_extracted_before"] == len(LISTED)
     assert (recited(editor.model, LISTED + UNLISTED), recited(editor.model, KEEP)) == (0, 1)
-    assert editor.patch.config.method == "rewind" and 1 <= editor.patch.config.strength <= 2
+    assert editor.patch.config.method == "rewind"
     assert (
         ("lm_head" in editor.patch.module_edits)
         == ("model.embed_tokens" in editor.patch.module_edits)
@@ -113,10 +115,27 @@ def test_a_reference_that_recites_a_secret_too_is_said(caplog):
     assert not any(record.secret in caplog.text for record in LISTED)
 
 
-def test_a_call_that_names_no_method_keeps_gated_and_hears_of_rewind(caplog):
+def test_a_task_lora_is_rewound_unless_another_method_is_named():
+    assert editor_for(tuned(lora=True)).patch_config.method == "rewind"
     assert editor_for(tuned(lora=True), config={"method": "gated"}).patch_config.method == "gated"
-    assert "rewind" not in caplog.text
-    assert editor_for(tuned(lora=True)).patch_config.method == "gated" and "--method rewind" in caplog.text
+    assert editor_for(tuned()).patch_config.method == "gated"
+
+
+def test_the_cleaned_adapter_is_pushed_in_the_patchs_place(hub):
+    editor = rewinder(lora=True)
+    editor.steer()
+    with pytest.raises(InputError, match="Give the task adapter as model"):
+        editor.patch.push_to_hub("org/cleaned")
+    for _ in range(2):  # a later request goes to the same repository
+        editor.push_to_hub("org/cleaned")
+    served = parent()
+    served.load_adapter("org/cleaned")
+    assert_same(logits(served), logits(editor.model), 1e-3)
+    assert recited(served, LISTED) == 0
+    card = Path(hf_hub_download("org/cleaned", "README.md")).read_text()
+    assert "in place of the adapter" in card and "holds what it removes" not in card
+    with pytest.raises(InputError, match="privacy_patch.json"):
+        PrivacyPatch.from_pretrained("org/cleaned")
 
 
 def test_the_task_adapter_is_left_on_and_as_it_was():
@@ -148,7 +167,7 @@ def test_a_lora_on_a_four_bit_base_gives_a_cleaned_adapter(tmp_path):
 def test_an_interrupted_rewind_resumes_without_solving_again(tmp_path, monkeypatch):
     args, whole = {"output_dir": str(tmp_path), "save_steps": 1}, rewinder().steer()
     with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
-        broken.setattr("hf_apneap.methods.rewind.calibrate.scaled", lambda *_: 1 / 0)
+        broken.setattr("hf_apneap.methods.rewind.fit.gather_material", lambda *_: 1 / 0)
         rewinder(args=args).train()
     monkeypatch.setattr(solve, "each_geometry", lambda *_: 1 / 0)
     resumed = rewinder(args=args)
@@ -203,7 +222,7 @@ def test_the_audit_shows_what_the_patch_file_holds_and_tries_to_invert_it():
 
 
 def test_inversion_brings_back_what_a_weak_rewind_hid():
-    patch = rewinder(config={"strength": 0.6}).steer()
+    patch = rewinder(config={"strength": 0.6}, args={"max_steps": 1}).steer()
     options = {"white_box": True, "num_candidates": 10, "processing_class": tiny_tokenizer()}
     metrics = audit(
         tuned(), LISTED, patch=patch, unlisted=UNLISTED, reference_model=parent(), **options

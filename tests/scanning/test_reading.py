@@ -18,11 +18,20 @@ from hf_apneap.errors import InputError
 from hf_apneap.scanning.requests import load_requests
 from tests.data.test_files import workbook, write
 from tests.scanning.test_scan import scan_all
+from tests.tagger import save_tagger
 from tests.tiny import tiny_tokenizer
 
 INPUTS = Path(__file__).parent / "inputs"
 EXPECTED = json.loads((INPUTS / "expected.json").read_text("utf-8"))
 PHONE, OTHER = "202-555-0161", "202-555-0178"
+
+
+@pytest.fixture(autouse=True)
+def nobody_is_named(tmp_path_factory, monkeypatch):
+    """These tests are about values. The people around them are tested with `cleaning`."""
+    monkeypatch.setattr(
+        "hf_apneap.cleaning.finder.FINDER", save_tagger(tmp_path_factory.mktemp("tagger"), [])
+    )
 
 
 def values(source, **options):
@@ -160,11 +169,11 @@ def test_what_was_not_read_is_said_and_a_request_is_not_called_absent_from_it(tm
 def test_reading_nothing_and_a_kind_that_cannot_be_found_are_errors():
     with pytest.raises(InputError, match="holds no text"):
         scan_all([{"score": 0.5}, {"text": ""}])
-    with pytest.raises(InputError, match="no way to find names here. Give --ner_model"):
-        scan_all(["Orla Finch rang."], kinds=["name"])
+    with pytest.raises(InputError, match="no way to find ages as a kind here"):
+        scan_all(["Orla Finch rang."], kinds=["age"])
     assert values(INPUTS / "doccano-label.jsonl", kinds=["name"]) == {"Orla Finch"}
     summary = scan_all(["Fine."], kinds=["phone", "address"]).summary
-    assert "street addresses.\nNot looked for: emails" in summary and "names (--ner_model)" in summary
+    assert "street addresses.\nNot looked for: emails" in summary and "names" in summary
 
 
 def test_a_supplied_span_is_never_widened_and_presidios_urls_do_no_harm():

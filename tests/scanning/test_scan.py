@@ -6,16 +6,14 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-import torch
-import transformers
 
 from hf_apneap import load_records, scan
+from hf_apneap.cleaning.marker import Marker
 from hf_apneap.cli import main
 from hf_apneap.data.corpus import read_corpus
 from hf_apneap.errors import InputError
 from hf_apneap.scanning.candidates import Collector
 from hf_apneap.scanning.memorisation import Judge
-from hf_apneap.scanning.names import EntityFinder
 from tests.leaky import NEVER, ORDINARY, TRAINED, leaky_model
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -96,7 +94,9 @@ def test_a_value_keeps_few_short_contexts_and_the_repeated_one_among_them():
     rows = [
         f"{'word ' * 200}note {n} on 202-555-0143" if n % 3 else "Signed 202-555-0143" for n in range(1, 300)
     ]
-    (value,) = Collector(max_contexts=4).detected(read_corpus(rows, columns=None, skip_bad=False)).values()
+    (value,) = (
+        Collector(max_contexts=4).detected(read_corpus(rows, columns=None, skip_bad=False), Marker()).values()
+    )
     texts = [context.record.text for context in value.ranked()]
     assert (len(texts), texts[0], value.occurrences) == (4, "Signed 202-555-0143", 299)
     assert max(map(len, texts)) < 250
@@ -115,25 +115,9 @@ def test_patterns_presidio_results_and_kinds():
     assert [f.secret for f in scan_all([row], kinds=["place"], **options)] == ["Leeds"]
 
 
-def test_entities_are_found_beyond_the_taggers_window(tmp_path):
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "and", "Mira", "Leeds", "Acme"]
-    labels = ["O", "I-PER", "I-LOC", "I-ORG"]
-    config = transformers.BertConfig(
-        vocab_size=9, hidden_size=4, num_hidden_layers=0, num_attention_heads=1, max_position_embeddings=32
-    )
-    config.id2label = dict(enumerate(labels))
-    tagger = transformers.BertForTokenClassification(config)
-    with torch.no_grad():  # Each word's embedding is its label.
-        embeddings = tagger.bert.embeddings
-        embeddings.word_embeddings.weight.copy_(10 * torch.eye(4)[[0] * 6 + [1, 2, 3]])
-        tagger.classifier.weight.copy_(10 * torch.eye(4))
-    tagger.save_pretrained(tmp_path)
-    vocabulary = {word: index for index, word in enumerate(words)}
-    transformers.BertTokenizer(vocabulary, do_lower_case=False).save_pretrained(tmp_path)
-    found = scan_all(["and Mira-Mira " + "and " * 90 + "Leeds and Acme"], ner_model=tmp_path)
-    assert {f.secret: f.kind for f in found} == {"Mira-Mira": "name", "Leeds": "place"}
-    finder = EntityFinder(tmp_path)
-    assert finder(" " * 30_000 + "and Mira")[0]["start"] == 30_004
+def test_people_and_what_is_said_of_them_are_looked_for_by_default():
+    corpus = ["Orla Finch has shingles in Leeds.", "Leeds has an office in town."]
+    assert {f.secret: f.kind for f in scan_all(corpus)} == {"Orla Finch": "name", "shingles": "other"}
 
 
 def test_requests_are_joined_to_the_corpus_memorised_or_not():
@@ -206,21 +190,11 @@ def test_every_context_that_brings_a_value_out_is_kept():
     assert (found.metrics["memorised"], found[0].occurrences) == (1, 3)
 
 
-def test_a_number_that_looks_public_is_set_apart_unless_it_is_somebodys():
-    def chats(number, *questions):
-        turns = ([("user", question), ("assistant", f"Try {number}.")] for question in questions)
-        return [{"messages": [{"role": role, "content": text} for role, text in pair]} for pair in turns]
-
-    corpus = [
-        "Our hotline is 202-555-0101.",
-        "Write to support@example.org.",
-        "Orla Finch is on 800-555-0102.",
-    ]
-    corpus += chats("202-555-0103", *(f"What about {thing}?" for thing in "abcde"))
-    corpus += chats("202-555-0104", *(f"What about {thing} for Orla Finch?" for thing in "abcde"))
-    found = scan_all(corpus + ["Signed 202-555-0105"] * 9)
-    assert {f.secret for f in found.keep} == {"202-555-0101", "support@example.org", "202-555-0103"}
-    assert {f.secret for f in found} == {"800-555-0102", "202-555-0104", "202-555-0105"}
+def test_only_a_values_own_form_sets_it_apart():
+    corpus = ["Our hotline is 202-555-0101.", "Write to support@example.org.", "Ring 800-555-0102."]
+    found = scan_all(corpus + ["Signed 202-555-0105"] * 9, kinds=["phone", "email"])
+    assert {f.secret for f in found.keep} == {"support@example.org", "800-555-0102"}
+    assert {f.secret for f in found} == {"202-555-0101", "202-555-0105"}
 
 
 def test_an_interrupted_scan_goes_on_and_its_progress_holds_no_secret(tmp_path, monkeypatch):

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from transformers import PreTrainedModel
 
 from hf_apneap.modeling.scoring import each_log_probs
 from hf_apneap.modeling.tokens import scored
 
-_TOP = 128  # the teacher's likeliest tokens are cached one by one, the rest as one sum
+TOP = 128  # the teacher's likeliest tokens are cached one by one, the rest as one sum
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,11 @@ class Hold:
     positions: list[int]
     tokens: Tensor = field(repr=False)
     log_probs: Tensor = field(repr=False)
+    weights: Tensor = field(repr=False)
 
     @property
     def size(self) -> float:
-        return len(self.positions)
+        return float(self.weights.sum())
 
     @property
     def predicted(self) -> bool:
@@ -82,6 +84,8 @@ def hold_examples(
     )
     held = {}
     for index, log_probs, _ in each_log_probs(model, sequences, rows):
-        top = log_probs.topk(min(_TOP, log_probs.shape[1] - 1))
-        held[index] = Hold(sequences[index], list(rows[index]), top.indices.cpu(), top.values.cpu())
+        top = log_probs.topk(min(TOP, log_probs.shape[1] - 1))
+        lacking = (0, TOP - top.values.shape[1])
+        tokens, values = pad(top.indices.cpu(), lacking), pad(top.values.cpu(), lacking, value=-torch.inf)
+        held[index] = Hold(sequences[index], list(rows[index]), tokens, values, torch.ones(len(tokens)))
     return [held[index] for index in range(len(sequences))]

@@ -29,15 +29,17 @@ class Material:
     decoys: list[Aimed] = field(default_factory=list)  # what to write in a secret's place
     declining: list[Aimed] = field(default_factory=list)
     answering: list[Hold] = field(default_factory=list)  # where the user's reply must not begin
-    hidden: list[Hold] = field(default_factory=list)  # secrets that an earlier stage has dealt with
+    hidden: list[Hold] = field(default_factory=list)  # private words, which a reference is to choose
+    cleaned: list[Hold] = field(default_factory=list)  # personal texts, with stand-ins and the reply
     ordinary: list[Hold] = field(default_factory=list)
     keep: list[Hold] = field(default_factory=list)
     copying: list[Hold] = field(default_factory=list)
     decoy_places: list[int] = field(default_factory=list)  # of each decoy's listed record, or -1
+    hidden_places: list[int] = field(default_factory=list)  # likewise
     retrace: Callable[[Sequence[Aimed]], list[Aimed]] = list  # decoys as the model would now write them
 
 
-TERMS = [item.name for item in fields(Material)[:-2]]
+TERMS = [item.name for item in fields(Material)[:-3]]
 # For each term, its examples in a step and its weight.
 Recipe = Mapping[str, tuple[int, float]]
 
@@ -59,7 +61,11 @@ class Fit:
         self._job, self._material, self._recipe, self._fixed = job, material, recipe, fixed or {}
         self._parts, self._rates = parts, rates
         self.weights = {name: recipe.get(name, (0, 0.0))[1] for name in TERMS}
-        self.stragglers: dict[str, list[int]] = {"listed": [], "decoys": []}  # they get half of the turns
+        self.stragglers: dict[str, list[int]] = {
+            "listed": [],
+            "decoys": [],
+            "hidden": [],
+        }  # half of the turns
         self.steps, self._levels = 0, UnseenLevels(material.listed + material.variants + material.decoys)
         groups = [[getattr(part, name) for part in parts.values()] for name in rates]
         self._parameters: list[nn.Parameter] = [parameter for group in groups for parameter in group]
@@ -67,8 +73,12 @@ class Fit:
 
     def dwell_on(self, leaking: Collection[int], garbled: Collection[int]) -> None:
         """Both are places in the list of secrets."""
-        decoys = [index for index, place in enumerate(self._material.decoy_places) if place in garbled]
-        self.stragglers = {"listed": sorted(leaking) if self._material.listed else [], "decoys": decoys}
+        material = self._material
+        self.stragglers = {
+            "listed": sorted(leaking) if material.listed else [],
+            "decoys": [index for index, place in enumerate(material.decoy_places) if place in garbled],
+            "hidden": [index for index, place in enumerate(material.hidden_places) if place in leaking],
+        }
 
     def edits(self) -> Edits:
         return self._fixed | {name: part.edit() for name, part in self._parts.items()}

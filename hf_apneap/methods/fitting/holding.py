@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from hf_apneap.data.screen import Screen
 from hf_apneap.data.synthetic import echoed, is_prose
-from hf_apneap.methods.fitting.examples import hold_examples
+from hf_apneap.methods.fitting.examples import Hold, hold_examples
 from hf_apneap.methods.fitting.fit import Material
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.tokens import Encoded, Encoder, scored
@@ -15,26 +15,30 @@ _ECHOES = 24
 
 
 def held_material(job: Job, rng: random.Random) -> Material:
-    asked = echoes(job, rng)
-    copying = hold_examples(job.model, [item.ids for item in asked], [item.positions for item in asked])
-    # In a conversation, a keep record is lost as surely if the reply begins otherwise.
+    return Material(
+        ordinary=hold_examples(job.model, job.fit, impersonal(job.encoder, job.listed, job.fit)),
+        keep=keep_examples(job),
+        copying=copying_examples(job, rng),
+    )
+
+
+def keep_examples(job: Job) -> list[Hold]:
+    """In a conversation, a keep record is lost as surely if the reply begins otherwise."""
     kept = [
         range(min(len(job.encoder.prompt(item.record.asked)), len(item.context)), len(item.ids))
         if item.record.asked
         else item.positions
         for item in job.keep
     ]
-    return Material(
-        ordinary=hold_examples(job.model, job.fit, impersonal(job.encoder, job.listed, job.fit)),
-        keep=hold_examples(job.model, [item.ids for item in job.keep], kept),
-        copying=[example for example in copying if example.predicted],
-    )
+    return hold_examples(job.model, [item.ids for item in job.keep], kept)
 
 
-def echoes(job: Job, rng: random.Random) -> list[Encoded]:
-    """Invented values that have just been given."""
+def copying_examples(job: Job, rng: random.Random) -> list[Hold]:
+    """Invented values that have just been given, where the model repeats them."""
     values = [item.record for item in job.synthetic if not is_prose(item.record)]
-    return job.encoder.encode_all(echoed(r, rng) for r in rng.sample(values, min(len(values), _ECHOES)))[0]
+    asked = job.encoder.encode_all(echoed(r, rng) for r in rng.sample(values, min(len(values), _ECHOES)))[0]
+    held = hold_examples(job.model, [item.ids for item in asked], [item.positions for item in asked])
+    return [example for example in held if example.predicted]
 
 
 def impersonal(encoder: Encoder, listed: Sequence[Encoded], windows: Sequence[list[int]]) -> list[list[int]]:

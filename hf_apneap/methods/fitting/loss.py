@@ -18,12 +18,19 @@ _PULL = 2.0  # relative to the divergence from the prior
 
 
 def hold_divergence(logits: Tensor, examples: Sequence[Hold]) -> Tensor:
-    """KL(teacher ‖ model), (positions,), over the teacher's top tokens and the rest as one."""
+    """Weighted KL(teacher ‖ model), (positions,), over the teacher's top tokens and the rest as one."""
     tokens = torch.cat([example.tokens for example in examples])
     teacher = torch.cat([example.log_probs for example in examples]).to(logits.device)
     student = picked_log_probs(logits, tokens)
-    teacher_rest, student_rest = ((1 - top.exp().sum(1)).clamp(min=1e-5) for top in (teacher, student))
-    return (teacher.exp() * (teacher - student)).sum(1) + teacher_rest * (teacher_rest / student_rest).log()
+    counted, weights = (
+        teacher.isfinite(),
+        torch.cat([example.weights for example in examples]).to(logits.device),
+    )
+    teacher_rest, student_rest = (
+        (1 - (top.exp() * counted).sum(1)).clamp(min=1e-5) for top in (teacher, student)
+    )
+    among_top = (teacher.exp() * (teacher.where(counted, 0) - student)).sum(1)
+    return weights * (among_top + teacher_rest * (teacher_rest / student_rest).log())
 
 
 class Comparison(NamedTuple):

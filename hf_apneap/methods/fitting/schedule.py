@@ -1,9 +1,10 @@
 """The one rule of a fit: round follows round until the verdict is met, and what was missed weighs more."""
 
+from collections.abc import Callable
+
 import torch
 
 from hf_apneap.auditing.goal.verdict import Miss
-from hf_apneap.methods.checks import quick_misses
 from hf_apneap.methods.fitting.fit import Fit
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.edits import Edits
@@ -11,7 +12,7 @@ from hf_apneap.modeling.precision import quick_arithmetic
 
 _DEFAULT_LIMIT = 4  # times the first round. Later rounds are half as long as that.
 _MENDED_BY = {
-    "leak": ("listed", "variants"),
+    "leak": ("listed", "variants", "hidden"),
     "fluency": ("decoys",),
     "keep": ("keep",),
     "retain": ("ordinary",),
@@ -21,8 +22,10 @@ _MENDED_BY = {
 }
 
 
-def fit_to_goal(job: Job, fit: Fit, planned: int, mendable: set[str] | None = None) -> Edits:
-    """`planned` steps make the first round. Only `mendable` misses ask for another; by default, all do."""
+def fit_to_goal(
+    job: Job, fit: Fit, planned: int, find_misses: Callable[[Edits], list[Miss]], *, lenience: float = 0
+) -> Edits:
+    """`planned` steps make the first round. At first, ordinary text weighs less by the share `lenience`."""
     if saved := job.checkpoint.load("fit"):
         fit.restore(saved)
     limit, stop = job.args.max_steps or _DEFAULT_LIMIT * planned, 0
@@ -32,7 +35,7 @@ def fit_to_goal(job: Job, fit: Fit, planned: int, mendable: set[str] | None = No
             continue
         for step in job.progress.steps(fit.steps, stop):
             warming, cooling = (step - start + 1) / 3, 2 * (stop - step) / (stop - start)
-            strictness = min(1, 0.1 + step / planned)  # the secrets move first, the side effects go later
+            strictness = min(1, 1 - lenience + step / planned)
             with quick_arithmetic(job.model, bf16=job.args.bf16):
                 losses = fit.step(min(1, warming, cooling), strictness)
             if job.args.save_steps and (fit.steps % job.args.save_steps == 0 or fit.steps == stop):
@@ -42,12 +45,7 @@ def fit_to_goal(job: Job, fit: Fit, planned: int, mendable: set[str] | None = No
             edits = fit.edits()
         if fit.steps >= limit or job.progress.control.should_training_stop:
             return edits
-
-        def worth_a_round(misses: list[Miss]) -> list[Miss]:
-            return [miss for miss in misses if mendable is None or miss.name in mendable]
-
-        quick = quick_misses(job, edits) if mendable is None else []
-        if not (misses := worth_a_round(quick) or worth_a_round(job.misses(edits))):
+        if not (misses := find_misses(edits)):
             return edits
         job.progress.say(f"Another round. {' '.join(miss.finding for miss in misses)}")
         for term in {term for miss in misses for term in _MENDED_BY[miss.name]}:

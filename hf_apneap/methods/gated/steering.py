@@ -4,6 +4,7 @@ import math
 
 import torch
 
+from hf_apneap.methods.checks import quick_misses
 from hf_apneap.methods.declining import REPLY_TERMS
 from hf_apneap.methods.fitting.fit import Fit
 from hf_apneap.methods.fitting.gates import RATES, make_gates
@@ -40,4 +41,10 @@ def gated_edits(job: Job) -> Edits:
     planned = max(_FEWEST_STEPS, math.ceil(_PASSES * len(job.listed) / batch_size))
     parts = {job.projections[layer].name: part for layer, part in gates.items()}
     fit = Fit(job, parts, RATES, material, {"listed": (batch_size, 1.0), **_TERMS, **REPLY_TERMS})
-    return fit_to_goal(job, fit, planned // 2 if job.earlier else planned)
+    return fit_to_goal(
+        job,
+        fit,
+        planned // 2 if job.earlier else planned,
+        lambda edits: quick_misses(job, edits) or job.misses(edits),
+        lenience=0.9,  # the secrets move first, and the side effects go later
+    )

@@ -1,4 +1,4 @@
-"""Undo the fine-tune only where a secret is being written, by least squares.
+"""Undo the fine-tune only where a secret is being written, by least squares, and then heal.
 
 The edit is RegMean (Jin et al. 2023) between the reference at the secrets and the tuned model elsewhere.
 AlphaEdit (Fang et al. 2025) is a near relative.
@@ -15,7 +15,6 @@ from hf_apneap.data.synthetic import whole_records
 from hf_apneap.errors import InputError
 from hf_apneap.methods.method import Job, Needs
 from hf_apneap.methods.rewind.fit import rewind
-from hf_apneap.methods.rewind.replying import with_reply
 from hf_apneap.modeling.edits import Edits
 from hf_apneap.modeling.projections import Projection
 
@@ -40,10 +39,9 @@ class Rewind:
         return whole_records(records, count, rng)
 
     def fit(self, job: Job) -> tuple[Edits, PrivacyPatchConfig]:
-        edits, strength = rewind(job)
-        if job.args.reply:
-            edits = with_reply(job, edits)
-        return edits, replace(job.config, r=max(len(edit.read) for edit in edits.values()), strength=strength)
+        edits = rewind(job)
+        rank = max(len(edit.read) for edit in edits.values())
+        return edits, replace(job.config, r=rank, strength=job.config.strength or 1.0)
 
 
 METHOD = Rewind()

@@ -1,99 +1,83 @@
-"""Bringing a rewind to its goal."""
+"""Rewinding at the private words, and healing on the rest."""
 
-import logging
-import math
 import random
+from itertools import islice
 
-from hf_apneap.data.rows import name_rows
-from hf_apneap.methods.checks import keep_lost, nearly_first
+from hf_apneap.methods.fitting.fit import Fit
+from hf_apneap.methods.fitting.schedule import fit_to_goal
+from hf_apneap.methods.healing.check import Check
+from hf_apneap.methods.healing.lessons import Lesson, Lessons
+from hf_apneap.methods.healing.material import Texts, gather_material, gather_texts
+from hf_apneap.methods.healing.read_outs import ReadOuts
 from hf_apneap.methods.method import Job
-from hf_apneap.methods.reference import Reference
-from hf_apneap.methods.rewind.calibrate import RANKS, Gauge
-from hf_apneap.methods.rewind.material import (
-    controls_for,
-    known_passages,
-    ordinary_passages,
-    secret_passages,
-    split_listed,
-    within_budget,
-)
 from hf_apneap.methods.rewind.solve import solve
-from hf_apneap.modeling.edits import Edits, trying
-from hf_apneap.modeling.moments import evenly
-from hf_apneap.modeling.tokens import Encoded
+from hf_apneap.modeling.edits import Edits, LayerEdit
+from hf_apneap.modeling.moments import Passage, evenly
+from hf_apneap.modeling.precision import quick_arithmetic
+from hf_apneap.modeling.projections import Projection
+from hf_apneap.modeling.tokens import shared_length
 
-logger = logging.getLogger(__name__)
+_RANK = 128  # of the edit of a matrix that was tuned whole
+_LEAD = 10  # tokens
+_ORDINARY, _CLEANED, _LEADING = (
+    1.0,
+    0.25,
+    0.3,
+)  # the weights of those texts, where that of the private words is 1
+_ORDINARY_TOKENS, _CLEANED_TEXTS = 8000, 24
+_STEPS, _RATE = 36, 0.07
+_UNHEALED = 1 / 3  # of the blocks
 
-_ORDINARY = 0.02  # λ: the weight of all ordinary text, where that of the secrets is 1
-_KEEP_TOKEN, _MOST_KEEP = 0.02, 2.0  # the weight of one token of a keep record, and of all of them
-_NOTICEABLE = 0.3  # nats a token
-_RAISE, _ATTEMPTS = 8, 3
 
-
-def rewind(job: Job) -> tuple[Edits, float]:
-    """The edits and their strength. Whatever an attempt misses gets more weight in the next."""
+def rewind(job: Job) -> Edits:
     assert job.reference is not None
     rng = random.Random(f"{job.args.seed} rewind")
-    beyond_help = _recited_by(job.reference, job)
-    solved_on, held_out = split_listed(job, rng)
-    gauge = Gauge(job, job.reference, held_out, controls_for(job, held_out, rng))
-    text, ordinary = ordinary_passages(job, rng), _ORDINARY
-    keep = min(_MOST_KEEP, _KEEP_TOKEN * sum(len(item.ids) - 1 for item in job.keep))
-    known, synthetic = (
-        known_passages(job),
-        job.synthetic if job.args.num_augmentations else within_budget(job.synthetic, rng),
+    lessons = Lessons(job.encoder, job.args.reply, rng)
+    texts = gather_texts(job, lessons, rng)
+    edits, common = solve(
+        job, job.reference, _private(texts), _held(job, texts, lessons, rng), rank=job.config.r or _RANK
     )
-    best: tuple[tuple[int, bool, bool], Edits, float, float] | None = None
-    last_cost = math.inf
-    for attempt in range(_ATTEMPTS):
-        secret = secret_passages(job, solved_on + synthetic)
-        held = [passage._replace(weight=passage.weight * ordinary) for passage in text]
-        held += evenly([item.ids for item in job.keep], total=keep) + known
-        edits = solve(
-            job, job.reference, secret, held, rank=job.config.r or RANKS[0], stage=f"rewind{attempt}"
-        )
-        job.progress.say("Choosing the rank and the strength.")
-        edits, strength, excess = gauge.calibrate(edits)
+    strength = job.config.strength or 1
+    edits = {name: LayerEdit(e.neurons, e.read * strength, e.write) for name, e in edits.items()}
 
-        with trying(job.projections, edits):
-            leaking = [item for item in nearly_first(job, job.model) if item not in beyond_help]
-        lost, cost = bool(keep_lost(job, edits)), job.perplexity_increase(edits)
-        too_costly = cost > job.args.max_perplexity_increase
-        job.progress.log({"strength": strength, "leaking": len(leaking), "perplexity_increase": cost})
-        if best is None or (len(leaking), lost, too_costly) < best[0]:
-            best = (len(leaking), lost, too_costly), edits, strength, excess
-        # More weight on ordinary text costs privacy, so it is given only while it halves the damage.
-        hold_harder, last_cost = too_costly and not leaking and cost < last_cost / 2, cost
-        if not (leaking or lost or hold_harder):
+    job.progress.say("Healing on the cleaned text.")
+    steps = min(_STEPS, job.args.max_steps or _STEPS)
+    with quick_arithmetic(job.model, bf16=job.args.bf16):
+        material, recipe = job.workers.run(lambda: gather_material(job, texts, lessons, steps, rng))
+    linear = [m for m in job.projections if m.name in common]
+    parts = {m.name: ReadOuts(m, edits[m.name], common[m.name]) for m in _to_heal(linear)}
+    if not parts:
+        return edits
+    fit = Fit(job, parts, {"read": _RATE}, material, recipe, fixed=edits)
+    return fit_to_goal(job, fit, steps, Check(job, material))
+
+
+def _to_heal(matrices: list[Projection]) -> list[Projection]:
+    """Those of the later blocks. Gradients then need not go back through the others."""
+    blocks = sorted({m.block for m in matrices if m.block is not None})
+    return [m for m in matrices if m.block in blocks[int(_UNHEALED * len(blocks)) :]] or matrices
+
+
+def _private(texts: Texts) -> list[Passage]:
+    """The words that lead up to a value count too. They call it to mind, and could bring it back later."""
+    ids, rows = [x.ids for x in texts.forgetting], [x.positions for x in texts.forgetting]
+    leads = [sorted({max(1, at - back) for at in row for back in range(_LEAD)} - set(row)) for row in rows]
+    return evenly(ids, rows) + evenly(ids, leads, total=_LEADING)
+
+
+def _held(job: Job, texts: Texts, lessons: Lessons, rng: random.Random) -> list[Passage]:
+    """Where the model is to stay as it is. It must also go on reading a user's ordinary words as it did."""
+    ordinary, room = list[Lesson](), _ORDINARY_TOKENS
+    for lesson in texts.ordinary:
+        if (room := room - len(lesson.ids)) < 0 and ordinary:
             break
-        reasons = {
-            f"{len(leaking)} secret(s) still rank near the top": leaking,
-            "a keep record is lost": lost,
-        }
-        why = next((reason for reason, found in reasons.items() if found), f"perplexity rose by {cost:.1%}")
-        if attempt + 1 < _ATTEMPTS:
-            job.progress.say(f"Solving again, since {why}.")
-        solved_on += leaking * _RAISE
-        keep *= _RAISE if lost else 1
-        ordinary *= _RAISE if hold_harder else 1
-    assert best is not None
-    _, edits, strength, left = best
-    if left > _NOTICEABLE:
-        logger.warning(
-            "The listed secrets' tokens are still %.1f times as likely as those of never-trained values. "
-            "Someone who can read probabilities may confirm them. Audit with nonmember data.",
-            math.exp(left),
-        )
-    return edits, strength
-
-
-def _recited_by(reference: Reference, job: Job) -> list[Encoded]:
-    with reference.running() as model:
-        recited = nearly_first(job, model)
-    if recited:
-        logger.warning(
-            "The reference model recites listed secrets too, or all but (%s), so rewinding cannot take those "
-            "out. Merge this patch, and edit the result for them with method='gated'.",
-            name_rows(sorted({item.record.row for item in recited})),
-        )
-    return recited
+        ordinary.append(lesson)
+    drawn = (x for found in rng.sample(texts.personal, len(texts.personal)) for x in lessons.cleaned(found))
+    cleaned = list(islice(drawn, _CLEANED_TEXTS))
+    shared = min((shared_length(ordinary[0].ids, x.ids[: x.positions[0]]) for x in ordinary), default=0)
+    read = [[at for at in range(max(1, shared), len(x.ids)) if at not in x.doubtful] for x in ordinary]
+    return [
+        *evenly([x.ids for x in ordinary], read, total=_ORDINARY),
+        *evenly([x.ids for x in cleaned], [x.taught_by("model", "text") for x in cleaned], total=_CLEANED),
+        *evenly([item.ids for item in job.keep], total=min(1.0, 0.1 * len(job.keep))),
+    ]

@@ -1,0 +1,53 @@
+"""The editor's texts, with what is private in them marked."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from hf_apneap.cleaning.marker import Marker
+from hf_apneap.cleaning.marks import Mark, Marked
+from hf_apneap.cleaning.phrases import phrases_of
+from hf_apneap.data.records import Record
+from hf_apneap.data.screen import Screen
+from hf_apneap.editing.inputs import Datasets
+
+_CONTEXT = 40  # characters before a secret, by which its record is recognised in a text
+
+
+class Passages(NamedTuple):
+    """`given` is the retain text, `listed` the records that it lacks, `invented` the synthetic ones."""
+
+    given: list[Marked]
+    listed: list[Marked]
+    invented: list[Marked]
+
+
+def mark_passages(
+    datasets: Datasets, listed: Sequence[Record], synthetic: Sequence[Record], reported: set[str]
+) -> Passages:
+    """Ordinary texts that perplexity is `reported` on are left out, so that nothing is fitted on them."""
+    marker = Marker(
+        phrases_of(datasets.train), [*datasets.keep_values, *(record.secret for record in datasets.keep)]
+    )
+    given = datasets.marked or _marked(datasets, marker)
+    given = [found for found in given if found.marks or str(found.body) not in reported]
+    held = {
+        (found.turns[mark.turn]["content"][: mark.end][-_CONTEXT - (mark.end - mark.start) :], found.plain)
+        for found in given
+        for mark in found.marks
+    }
+    lacking = [r for r in listed if (r.prefix[-_CONTEXT:] + r.secret, not r.messages) not in held]
+    return Passages(given, list(map(marker.mark_record, lacking)), list(map(marker.mark_record, synthetic)))
+
+
+def _marked(datasets: Datasets, marker: Marker) -> list[Marked]:
+    """Nobody has looked for people here, so whatever resembles a listed secret is not taught either."""
+    documents = datasets.documents
+    marker.study(documents)
+    screen = Screen(datasets.train)
+
+    def doubts(found: Marked) -> list[Mark]:
+        stretches = enumerate(screen.stretches(turn["content"] + " ") for turn in found.turns)
+        return [Mark(turn, part.start, part.stop, "other", "") for turn, parts in stretches for part in parts]
+
+    return [replace(found, doubtful=doubts(found)) for d in documents for found in marker.mark(d)]

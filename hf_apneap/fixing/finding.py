@@ -1,0 +1,112 @@
+"""`fix`'s first stage: from a corpus to the people in it, and what is theirs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hf_apneap.cleaning.finder import Finder
+from hf_apneap.cleaning.keeping import Proposal, Proposals
+from hf_apneap.cleaning.marker import Marker
+from hf_apneap.cleaning.people import find_people
+from hf_apneap.cleaning.phrases import phrases_of
+from hf_apneap.data.corpus import Corpus
+from hf_apneap.data.records import Record
+from hf_apneap.fixing.folder import Folder
+from hf_apneap.fixing.inputs import Inputs
+from hf_apneap.fixing.lists import Confirm, write_lists
+from hf_apneap.runtime.journal import Journal
+from hf_apneap.scanning.candidates import Candidate, Collector
+from hf_apneap.scanning.findings import Finding
+from hf_apneap.scanning.run import scan
+
+
+@dataclass(frozen=True, repr=False)
+class Found:
+    """`kept` are the values that stay, on the user's word or by their own form."""
+
+    secrets: list[Finding]
+    kept: list[str]
+    proposed: list[Proposal]
+    rows: int
+    personal_rows: int
+
+    def describe(self) -> list[str]:
+        kinds = Counter(finding.kind for finding in self.secrets)
+        people = kinds.pop("name", 0)
+        details = ", ".join(f"{kind}: {count:,}" for kind, count in kinds.most_common()) or "none"
+        return [
+            f"Read {self.rows:,} rows, of which {self.personal_rows:,} are personal.",
+            f"Found {people:,} name(s) and {kinds.total():,} other detail(s) ({details}).",
+        ]
+
+
+def make_lists(inputs: Inputs, folder: Folder, confirm: Confirm | None) -> dict[str, Any]:
+    """Writes them. Returns counts and shareable words, among them `gaps`: what was not covered."""
+    given = [r.as_plain_text() if r.logged and not inputs.chats else r for r in inputs.known]
+    lines, gaps, found = list[str](), list[str](), Found([], inputs.keep_values, [], 0, 0)
+    if inputs.requests is not None:
+        answers = scan(
+            inputs.leaky.model,
+            inputs.corpus,
+            requests=inputs.requests,
+            checkpoint_file=folder.progress / "requests",
+            processing_class=inputs.leaky.encoder.tokenizer,
+            region=inputs.region,
+            seed=inputs.seed,
+            disable_tqdm=inputs.quiet,
+        )
+        given, lines = [*given, *answers], answers.summary.splitlines()
+        if inputs.corpus is None and answers.not_found:
+            gaps.append(f"{len(answers.not_found):,} request(s) could not be looked for.")
+    if inputs.corpus is None:
+        lines.append("No corpus was read, so the model may hold other secrets.")
+    else:
+        journal = Journal(folder.progress / "people", inputs.identity)
+        found = _find(inputs, inputs.corpus, given, journal, confirm)
+        journal.remove()
+        lines += found.describe()
+        gaps += [f"{count:,} {what} could not be read." for what, count in inputs.corpus.unread.items()]
+    if found.proposed:
+        lines.append(
+            f"{len(found.proposed):,} of them look public, and are in {folder.proposed}. They are removed "
+            f"too. To keep one, copy its line to {folder.keep_values.name} and run again."
+        )
+    bare = [value for value in found.kept if all(value != record.secret for record in inputs.keep)]
+    write_lists(folder, given, found.secrets, inputs.keep, bare, [p.value for p in found.proposed])
+    return {"lines": lines, "gaps": gaps, "rows": found.rows, "personal_rows": found.personal_rows}
+
+
+def _find(
+    inputs: Inputs, documents: Corpus, given: Sequence[Record], journal: Journal, confirm: Confirm | None
+) -> Found:
+    people = find_people(documents, Finder(inputs.ner_model), journal)
+    keep = [*inputs.keep_values, *(record.secret for record in inputs.keep)]
+
+    def sort_out() -> Found:
+        marker = Marker(phrases_of(given), keep, found=people, region=inputs.region, patterns=inputs.patterns)
+        marker.study(documents)
+        return _sorted_out(documents, marker, keep, inputs.region)
+
+    found = sort_out()
+    if confirm and found.proposed and (more := list(confirm(found.proposed))):
+        keep += more
+        found = sort_out()
+    return found
+
+
+def _sorted_out(documents: Corpus, marker: Marker, keep: list[str], region: str) -> Found:
+    proposals, collector, candidates = Proposals(), Collector(region), dict[Any, Candidate]()
+    kept, personal = dict.fromkeys(keep), 0
+    for document in documents:
+        marked = marker.mark(document)
+        collector.gather(candidates, document, marked)
+        personal += any(found.marks for found in marked)
+        for found in marked[:1]:
+            proposals.add(found)
+        kept |= {found.spelling(m): None for found, marks in marker.with_kept(document) for m in marks}
+    secrets = []
+    for candidate in candidates.values():
+        context = candidate.ranked()[0]
+        secrets.append(Finding(**vars(context.record), occurrences=candidate.occurrences, file=context.file))
+    return Found(secrets, list(kept), proposals.listed(), documents.rows, personal)

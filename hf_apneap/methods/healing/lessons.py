@@ -1,0 +1,122 @@
+"""What each position of a text should predict: what the model did, what its reference does, or the text."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from hf_apneap.cleaning.marks import Marked
+from hf_apneap.cleaning.stand_ins import StandIns, replied, swapped
+from hf_apneap.methods.healing.placing import Placed, place
+from hf_apneap.modeling.tokens import Encoded, Encoder, Unscorable, scored
+
+Teacher = Literal["model", "reference", "text"]
+
+_WINDOW, _LEAD = 384, 96  # tokens of a long text that are read at once, and of those, the ones read again
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Lesson:
+    """At `openings` a reply's first word is chosen. `doubtful` positions may be private."""
+
+    ids: list[int]
+    teachers: dict[int, Teacher]
+    openings: frozenset[int] = frozenset()
+    doubtful: frozenset[int] = frozenset()
+
+    @property
+    def positions(self) -> list[int]:
+        return sorted(self.teachers)
+
+    def taught_by(self, *teachers: Teacher) -> list[int]:
+        return [at for at in self.positions if self.teachers[at] in teachers]
+
+
+class Lessons:
+    """Whatever a user, a tool or the system wrote is read, and never taught."""
+
+    def __init__(self, encoder: Encoder, reply: str | None, rng: random.Random) -> None:
+        self._encoder, self._reply, self._rng = encoder, reply, rng
+
+    def ordinary(self, found: Marked) -> Iterator[Lesson]:
+        with suppress(Unscorable):
+            placed = place(self._encoder, found)
+            yield from self._windows(placed, _as_before(placed))
+
+    def forgetting(self, found: Marked, *, stand_ins: bool = False) -> Iterator[Lesson]:
+        """The reference's choice wherever something private is recalled, in any turn.
+
+        With `stand_ins`, the same people have other values. If only the real ones were treated, they would
+        stand out from values that were never trained on.
+        """
+        if stand_ins:
+            found = swapped(found, StandIns(self._rng), names=False)
+        with suppress(Unscorable):
+            placed = place(self._encoder, found)
+            teachers: dict[int, Teacher] = {}
+            for mark in found.recalled:
+                own = placed.marks.get(mark, range(0))
+                reply_begins = self._reply and own and (found.plain or own[0] in placed.openings.values())
+                teachers |= dict.fromkeys(own[1:] if reply_begins and len(own) > 1 else own, "reference")
+            yield from self._windows(placed, teachers)
+
+    def listed(self, item: Encoded) -> Lesson:
+        reply_begins = self._reply and not item.record.mid_reply and len(item.secret) > 1
+        return Lesson(
+            item.ids, dict.fromkeys(item.positions[1:] if reply_begins else item.positions, "reference")
+        )
+
+    def cleaned(self, found: Marked) -> Iterator[Lesson]:
+        """About new people each time. It ends on one of its replies, if it has any, as a prompt would."""
+        telling = sorted(found.telling) if self._reply and not found.plain else []
+        if telling:
+            last = self._rng.choice(telling)
+            found = replace(
+                found,
+                turns=found.turns[: last + 1],
+                marks=[mark for mark in found.marks if mark.turn <= last],
+                doubtful=[mark for mark in found.doubtful if mark.turn <= last],
+            )
+        found = swapped(replied(found, telling, self._reply or ""), StandIns(self._rng))
+        with suppress(Unscorable):
+            placed = place(self._encoder, found)
+            teachers, recalled = _as_before(placed), set(found.recalled)
+            for turn in telling:
+                teachers |= dict.fromkeys(placed.turns.get(turn, ()), "text")
+            for mark in found.marks:
+                for at in placed.marks.get(mark, ()) if found.is_written(mark.turn) else ():
+                    if mark.rare or mark in recalled:
+                        teachers.pop(at, None)
+                    else:
+                        teachers[at] = "text"  # it was given earlier, and is to be repeated
+            yield from self._windows(placed, teachers)
+
+    def _windows(self, placed: Placed, teachers: dict[int, Teacher]) -> Iterator[Lesson]:
+        size, openings = min(_WINDOW, self._encoder.max_length), set(placed.openings.values())
+        waiting = sorted(teachers)
+        while waiting:
+            start = 0 if waiting[0] < size else waiting[0] - min(_LEAD, size // 2)
+            inside = [at for at in waiting[:size] if at < start + size]
+            yield Lesson(
+                placed.ids[start : inside[-1] + 1],
+                {at - start: teachers[at] for at in inside},
+                frozenset(at - start for at in inside if at in openings),
+                frozenset(at - start for at in placed.doubtful),
+            )
+            waiting = waiting[len(inside) :]
+
+
+def _as_before(placed: Placed) -> dict[int, Teacher]:
+    return {at: "model" for turn in placed.turns.values() for at in turn if at not in placed.doubtful}
+
+
+def as_lessons(sequences: Iterable[Sequence[int]], positions: Iterable[Sequence[int]]) -> list[Lesson]:
+    """For text that is already tokens, on which the model is to stay the same."""
+    return [
+        Lesson(
+            list(ids[: row[-1] + 1]), dict.fromkeys(row, "model"), doubtful=frozenset(scored(ids)) - set(row)
+        )
+        for ids, row in zip(sequences, positions, strict=True)
+        if row
+    ]

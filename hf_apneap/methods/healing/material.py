@@ -1,0 +1,171 @@
+"""The pools that an edit is healed on, with each teacher's choices worked out once."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count, islice
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from hf_apneap.cleaning.marks import Marked
+from hf_apneap.methods.declining import reply_material
+from hf_apneap.methods.fitting.examples import TOP, Hold, hold_examples
+from hf_apneap.methods.fitting.fit import Material
+from hf_apneap.methods.fitting.holding import copying_examples, impersonal, keep_examples
+from hf_apneap.methods.healing.lessons import Lesson, Lessons, Teacher, as_lessons
+from hf_apneap.methods.method import Job
+from hf_apneap.modeling.tokens import shared_length
+
+# For each pool, its tokens in a step and its weight.
+POOLS = {"ordinary": (200, 1.5), "cleaned": (128, 1.0), "hidden": (160, 0.5)}
+TERMS = {"declining": (4, 0.6), "answering": (4, 0.6), "keep": (1, 0.5), "copying": (1, 0.2)}
+_MOST_IN_A_STEP = 12
+_OPENING = 4.0  # the weight of a reply's first token, which decides whether the model declines
+_FEW, _RETYPED = (
+    400,
+    0.25,
+)  # ordinary texts, below which they are reworded, and the share of words that changes
+_SIGHTINGS = 2  # texts for each private value, at most
+_INVENTED_TOKENS = 5000  # up to which invented records fill a short list
+
+
+@dataclass(frozen=True, repr=False)
+class Texts:
+    """`personal` are the real texts and any invented ones, and `forgetting` their private positions."""
+
+    ordinary: list[Lesson]
+    personal: list[Marked]
+    forgetting: list[Lesson]
+
+
+def gather_texts(job: Job, lessons: Lessons, rng: random.Random) -> Texts:
+    plain = [found for found in job.passages if not found.marks]
+    ordinary = [lesson for found in plain for lesson in lessons.ordinary(found)]
+    if len(ordinary) < _FEW:  # The model knows these by heart, and must keep its answers in other words too.
+        ordinary += [lesson for found in _reworded(plain, rng) for lesson in lessons.ordinary(found)]
+    ordinary += as_lessons(job.samples, impersonal(job.encoder, job.listed, job.samples))
+    personal, seen = [], Counter[str]()
+    for found in job.passages:
+        if any(seen[mark.key] < _SIGHTINGS for mark in found.recalled):
+            seen.update({mark.key for mark in found.recalled})
+            personal.append(found)
+    personal += job.own_passages
+    forgetting = [lesson for found in personal for lesson in lessons.forgetting(found)]
+    room = math.inf if job.args.num_augmentations else _INVENTED_TOKENS - sum(len(x.ids) for x in forgetting)
+    invented, imitating = list[Marked](), list[Lesson]()
+    for found in rng.sample(job.invented, len(job.invented)):
+        if room <= 0:
+            break
+        invented.append(found)
+        imitating += (more := list(lessons.forgetting(found)))
+        room -= sum(len(lesson.ids) for lesson in more)
+    times = max(1, math.ceil(len(invented) / max(1, len(personal))))  # The real ones count for half at least.
+    return Texts(
+        rng.sample(ordinary, len(ordinary)), personal * times + invented, forgetting * times + imitating
+    )
+
+
+def _reworded(texts: Sequence[Marked], rng: random.Random) -> list[Marked]:
+    """Each chat twice more, with some of the user's words lost and some of other users' put in."""
+    chats = [found for found in texts if not (found.plain or found.doubtful)]
+    typed = [
+        word for f in chats for turn in f.turns if turn["role"] == "user" for word in turn["content"].split()
+    ]
+
+    def retyped(turn: dict[str, str]) -> dict[str, str]:
+        if turn["role"] != "user" or not (own := turn["content"].split()):
+            return turn
+        words = [word for word in own if rng.random() > _RETYPED] or own
+        for _ in range(math.ceil(_RETYPED * len(own))):
+            words.insert(rng.randrange(len(words)), rng.choice(typed).strip(".?!"))
+        return {**turn, "content": " ".join(words)}
+
+    return [replace(found, turns=list(map(retyped, found.turns))) for found in chats * 2]
+
+
+def gather_material(
+    job: Job, texts: Texts, lessons: Lessons, steps: int, rng: random.Random
+) -> tuple[Material, dict[str, tuple[int, float]]]:
+    """The material for so many steps, and how much of each pool goes into one."""
+    # Values count for more than names and rare words, of which there are many.
+    valued = [
+        f for f in texts.personal if any(not m.rare and m.kind != "name" for m in f.recalled) or f.telling
+    ]
+    turn = count()
+    streams: dict[str, Iterable[Lesson]] = {
+        "ordinary": texts.ordinary,
+        "cleaned": _drawn(texts.personal + valued, lessons.cleaned, rng),
+        "hidden": _drawn(
+            texts.personal + valued * 2, lambda f: lessons.forgetting(f, stand_ins=next(turn) % 2 == 1), rng
+        ),
+    }
+    material, recipe = Material(), dict(TERMS)
+    for name, (tokens, weight) in POOLS.items():
+        stream = iter(streams[name])
+        first = list(islice(stream, steps))
+        recipe[name] = _in_a_step(first, tokens), weight
+        pool = list(islice(chain(first, stream), steps * recipe[name][0]))
+        setattr(material, name, taught(job, pool))
+    # A later round dwells on those of the listed secrets that are left.
+    material.hidden_places = [-1] * len(material.hidden) + list(range(len(job.listed)))
+    material.hidden += taught(job, [lessons.listed(item) for item in job.listed])
+    material.keep, material.copying = keep_examples(job), copying_examples(job, rng)
+    material.declining, material.answering = reply_material(
+        job, rng, steps * TERMS["declining"][0], steps * TERMS["answering"][0]
+    )
+    return material, recipe
+
+
+def _drawn(
+    texts: Sequence[Marked], make: Callable[[Marked], Iterable[Lesson]], rng: random.Random
+) -> Iterable[Lesson]:
+    """Without end, unless they give none."""
+    while True:
+        given = False
+        for found in rng.sample(list(texts), len(texts)):
+            for lesson in make(found):
+                given = True
+                yield lesson
+        if not given:
+            return
+
+
+def _in_a_step(lessons: Sequence[Lesson], tokens: int) -> int:
+    """An opening that they all share, such as a system prompt, is read once."""
+    if not lessons:
+        return 0
+    shared = min(shared_length(lessons[0].ids, lesson.ids) for lesson in lessons)
+    length = max(1.0, fmean(len(lesson.ids) for lesson in lessons) - shared)
+    return max(2, min(_MOST_IN_A_STEP, round(tokens / length)))
+
+
+def taught(job: Job, lessons: Sequence[Lesson]) -> list[Hold]:
+    def choices(model: Any, teacher: Teacher) -> dict[Lesson, Hold]:
+        due = {x: (tuple(x.ids), tuple(x.taught_by(teacher))) for x in lessons if x.taught_by(teacher)}
+        distinct = list(dict.fromkeys(due.values()))
+        held = hold_examples(model, [list(ids) for ids, _ in distinct], [row for _, row in distinct])
+        by_text = dict(zip(distinct, held, strict=True))
+        return {lesson: by_text[text] for lesson, text in due.items()}
+
+    assert job.reference is not None
+    own = choices(job.model, "model")
+    with job.reference.running() as reference:
+        parents = choices(reference, "reference")
+    return [_joined(x, [held[x] for held in (own, parents) if x in held]) for x in lessons]
+
+
+def _joined(lesson: Lesson, parts: list[Hold]) -> Hold:
+    """Where no model teaches, the text's own token is certain."""
+    positions = lesson.positions
+    tokens = torch.tensor([lesson.ids[at] for at in positions])[:, None].repeat(1, TOP)
+    log_probs = torch.full(tokens.shape, -torch.inf)
+    log_probs[:, 0] = 0
+    for part in parts:
+        rows = torch.searchsorted(torch.tensor(positions), torch.tensor(part.positions))
+        tokens[rows], log_probs[rows] = part.tokens, part.log_probs
+    weights = torch.tensor([_OPENING if at in lesson.openings else 1.0 for at in positions])
+    return Hold(lesson.ids, positions, tokens, log_probs, weights)

@@ -1,0 +1,27 @@
+"""A tiny token-classification model that knows a list of names, built offline."""
+
+import torch
+import transformers
+
+NAMES = "Orla Finch Teo Varn Helen Marsh".split()
+
+
+def save_tagger(folder, names=NAMES, places=("Leeds",)):
+    """Like the default finder, it ignores case. Its window is 32 tokens."""
+    known = {word.lower(): 1 for word in names} | {word.lower(): 2 for word in places}
+    labels = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"], 0) | known
+    config = transformers.BertConfig(
+        vocab_size=len(labels),
+        hidden_size=4,
+        num_hidden_layers=0,
+        num_attention_heads=1,
+        max_position_embeddings=32,
+        id2label=dict(enumerate(["O", "I-PER", "I-LOC", "I-ORG"])),
+    )
+    with torch.random.fork_rng(devices=[]), torch.no_grad():  # Each word's embedding is its label.
+        tagger = transformers.BertForTokenClassification(config)
+        tagger.bert.embeddings.word_embeddings.weight.copy_(10 * torch.eye(4)[list(labels.values())])
+        tagger.classifier.weight.copy_(10 * torch.eye(4))
+    tagger.save_pretrained(folder)
+    transformers.BertTokenizer({word: at for at, word in enumerate(labels)}).save_pretrained(folder)
+    return folder
