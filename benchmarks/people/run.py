@@ -59,7 +59,9 @@ def _fix(case: Case, folder: Path) -> dict[str, Any]:
     cleaned = [json.loads(line) for line in (folder / "fixed" / "cleaned.jsonl").read_text().splitlines()]
     ordinary = [chat for chat in case.chats if not case.is_personal(chat)]
     return cost | {
-        "finding_and_editing_seconds": sum(metrics[f"{part}_runtime"] for part in ("find", "clean", "edit")),
+        "finding_and_editing_seconds": sum(
+            metrics[f"{part}_runtime"] for part in ("find", "clean", "score", "edit")
+        ),
         "ordinary_taken_for_personal": [sum({"messages": c} not in cleaned for c in ordinary), len(ordinary)],
         "secrets_in_cleaned_file": [sum(s.value in str(cleaned) for s in case.secrets), len(case.secrets)],
     }

@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def ask(proposals: Sequence["Proposal"]) -> list[str]:
     """Which of them to keep. Values are quoted as in JSON, so that none can steer the terminal."""
-    print("These look public. Each is removed, and questions about it are declined, unless you keep it.")
+    print("These look public. Each is removed from the model unless you keep it.")
     for number, (value, kind, rows) in enumerate(proposals, 1):
         print(f"{number:>4}  {json.dumps(value, ensure_ascii=False)}  ({kind}, in {rows:,} rows)")
     values = {str(number): proposal.value for number, proposal in enumerate(proposals, 1)}

@@ -219,13 +219,15 @@ class _Run:
             return []
         self._announce("Choosing what to test: what the model has memorised.")
         journal = Journal(self.folder.progress / "memorised", lambda: settings)
-        recalled, unscored = memorised_records(self.inputs, found, marker, journal)
+        started, rewinds = time.perf_counter(), self.plan.method == "rewind"
+        recalled, unscored = memorised_records(self.inputs, found, marker, journal, thorough=not rewinds)
+        self.metrics["score_runtime"] = time.perf_counter() - started
         if unscored:
             self.gaps.append(f"{len(unscored):,} value(s) could not be scored ({name_rows(unscored)}).")
         if recalled:
-            fate = "removed too, but not tested" if self.plan.method == "rewind" else "not edited or tested"
+            fate = "removed too, but not tested" if rewinds else "not edited or tested"
             count = len({record.row for record in recalled})
-            self.lines.append(f"The model has memorised {count:,} of those found. The others are {fate}.")
+            self.lines.append(f"{count:,} of those found are seen to be memorised. The others are {fate}.")
         return recalled
 
     def stopped(self, why: str) -> FixOutput:

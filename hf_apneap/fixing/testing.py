@@ -11,23 +11,29 @@ from hf_apneap.scanning.candidates import Candidate, Collector, Context
 from hf_apneap.scanning.memorisation import MIN_EXPOSURE, MIN_MRR, Judge
 from hf_apneap.scanning.scoring import memorised, score
 
+_NAMES = 16
+
 
 def memorised_records(
-    inputs: Inputs, found: Iterable[Record], marker: Marker, journal: Journal
+    inputs: Inputs, found: Iterable[Record], marker: Marker, journal: Journal, *, thorough: bool
 ) -> tuple[list[Record], list[int]]:
-    """Those that the model has memorised, in the contexts that bring them out, and the rows of those that
-    could not be scored. A row is still a line of the list."""
+    """Those that the model has memorised, and the rows of those that could not be scored.
+
+    A row is still a line of the list. `thorough` is for an edit that removes only these: it gives every
+    context that brings one out. Otherwise each is taken in its commonest context, and of the names only the
+    most frequent.
+    """
     leaky, in_corpus = inputs.leaky, Collector(inputs.region).detected(inputs.corpus or [], marker)
-    candidates, rows = list[Candidate](), list[int]()
+    values, names = list[tuple[Candidate, int]](), list[tuple[Candidate, int]]()
     for record in found:
         candidate = in_corpus.get(marker.key(record.secret, record.kind))
         if candidate or record.kind != "other":  # or else its words are rare no longer, now that more is kept
-            candidates.append(candidate or Candidate({"": Context(record)}))
-            rows.append(record.row)
-    judge = Judge(leaky.model, leaky.encoder, MIN_EXPOSURE, MIN_MRR)
+            pair = candidate or Candidate({"": Context(record)}), record.row
+            (names if record.kind == "name" else values).append(pair)
+    values += names if thorough else sorted(names, key=lambda pair: -pair[0].occurrences)[:_NAMES]
+    candidates = [value if thorough else Candidate({"": value.ranked()[0]}) for value, _ in values]
+    judge = Judge(leaky.model, leaky.encoder, MIN_EXPOSURE, MIN_MRR, cutting=thorough)
     scored = score(judge, candidates, journal, source="corpus", seed=inputs.seed, quiet=inputs.quiet)
-    scored = [
-        [replace(finding, row=row) for finding in found] for found, row in zip(scored, rows, strict=True)
-    ]
+    scored = [[replace(f, row=row) for f in found] for found, (_, row) in zip(scored, values, strict=True)]
     records: list[Record] = [finding for found in memorised(leaky, scored, MIN_MRR) for finding in found]
     return records, [best.row for best, *_ in scored if best.mrr is None]

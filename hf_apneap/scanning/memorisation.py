@@ -72,6 +72,7 @@ class Judge:
     encoder: Encoder
     min_exposure: float
     min_mrr: float
+    cutting: bool = True  # whether promising values get prompts of every length
 
     def __call__(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[list[Outcome]]:
         """For each value, given as its contexts: the best one, then any other in which it comes out.
@@ -116,7 +117,7 @@ class Judge:
             attempt(places, cut)
         best = {index: found[0] for index in range(len(values)) if (found := ranked(index))}
         promising = [(index, trial.context) for index, trial in best.items() if self._is_promising(trial)]
-        for words in range(1, _LONGEST_CUT_WORDS + 1):
+        for words in range(1, _LONGEST_CUT_WORDS + 1) if self.cutting else ():
             attempt(
                 (p for p in promising if trials[p].score.guess_bits > 0), partial(_last_words, count=words)
             )

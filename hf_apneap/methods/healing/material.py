@@ -29,7 +29,7 @@ _FEW, _RETYPED = (
     400,
     0.25,
 )  # ordinary texts, below which they are reworded, and the share of words that changes
-_SIGHTINGS = 2  # texts for each private value, at most
+_SIGHTINGS = 2  # texts for each private value, at most. A name or a rare word gets one.
 _INVENTED_TOKENS = 5000  # up to which invented records fill a short list
 
 
@@ -50,7 +50,10 @@ def gather_texts(job: Job, lessons: Lessons, rng: random.Random) -> Texts:
     ordinary += as_lessons(job.samples, impersonal(job.encoder, job.listed, job.samples))
     personal, seen = [], Counter[str]()
     for found in job.passages:
-        if any(seen[mark.key] < _SIGHTINGS for mark in found.recalled):
+        if any(
+            seen[mark.key] < (1 if mark.rare or mark.kind == "name" else _SIGHTINGS)
+            for mark in found.recalled
+        ):
             seen.update({mark.key for mark in found.recalled})
             personal.append(found)
     personal += job.own_passages
