@@ -20,7 +20,9 @@ _REMEDIES = {
     "left_out": "Mend what the warning names. A value that stands in its prompt needs a prompt without it.",
 }
 _REWIND_REMEDIES = {
-    "leak": "Check that the reference never saw them. Raise max_steps, or merge and use gated.",
+    "leak": "Check that the reference never saw them. Or merge, and edit them with gated.",
+    "reply": "Read the replies, to see what it says instead.",
+    "answers": "Add such prompts, with their answers, to the retain text.",
     "fluency": "There it writes as its reference does. Read the replies, and try gated.",
     "perplexity": "On text that the model was tuned on, the real cost may be far lower. Give text that it "
     "never saw as eval_dataset (--eval_data), or more retain text.",
