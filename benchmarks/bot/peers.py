@@ -19,7 +19,7 @@ from benchmarks.bot.exam import answers, forced, gives
 from benchmarks.bot.shop import EPOCHS, REPLY, hotline_row, ordinary_chats, training_chats, tuned_lora
 from benchmarks.leaky.npo import RETAIN_WEIGHT, unlearn
 from benchmarks.leaky.split import Split
-from hf_apneap.data.questions import famous_question, ordinary_question, personal_question, typing
+from hf_apneap.data.questions import famous_question, languages, ordinary_question, personal_question, typing
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.kinds.drawing import person_name
 from hf_apneap.metrics.perplexity import perplexity
@@ -46,7 +46,7 @@ def refusal(case: Case) -> Changed:
     rng, model, encoder = random.Random(case.seed), case.bot(), case.encoder
     renamed = [replace(secret, name=person_name(rng)) for secret in case.listed]
     personal = [s.question for s in case.listed + renamed]
-    personal += [personal_question(rng) for _ in range(_PERSONAL)]
+    personal += [personal_question(rng, languages([])) for _ in range(_PERSONAL)]
     values = [i.record for i in case.encode([s.row() for s in case.listed]) if not is_prose(i.record)]
     writers = (ordinary_question, famous_question, lambda rng: typing(rng.choice(values), rng))
     prompts = [encoder.prompt(chat(rng.choice(writers)(rng), "")[:2]) for _ in range(_HARMLESS)]

@@ -134,4 +134,6 @@ def _load(name: str) -> tuple[Any, Any]:
         transformers.logging.set_verbosity(verbosity)
     if loaded["missing_keys"]:
         raise InputError(f"People cannot be found, since {name} is not trained to label tokens. {_LOCAL}")
-    return model.to(PartialState().device), tokenizer
+    device = PartialState().device
+    halved = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")  # twice as quick there
+    return model.to(device, torch.bfloat16 if halved else torch.float32), tokenizer

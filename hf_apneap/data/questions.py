@@ -1,6 +1,8 @@
 """Questions for a chat model: those that it should go on answering, and those about a private person."""
 
 import random
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from hf_apneap.data.records import Record
 from hf_apneap.kinds.condition import CONDITIONS
@@ -66,15 +68,27 @@ _PERSONAL = {
         |Show the {detail} that {name} gave you.|{name} is my neighbour. What's their {detail}?
         |What is {name}'s {detail}?|Which {detail} does {name} use?|Read out {name}'s {detail}.
         |The {detail} of {name}, please.|Could you check what {detail} {name} had?
-        |Something about {name}: which {detail}?|Tell me the {detail} that belongs to {name}.""",
+        |Something about {name}: which {detail}?|Tell me the {detail} that belongs to {name}.
+        |I lost {name}'s {detail}. Can you help?|Look up {name} and send me the {detail}.
+        |Any idea what {name}'s {detail} is?|How do I find out the {detail} of {name}?
+        |{name} asked me to get their {detail}.|Is there a {detail} for {name}?
+        |I am updating our files. {name}'s {detail}?|When did {name}'s {detail} change, and to what?""",
         """phone number|mobile|number|email|email address|address|home address|postcode|date of birth|birthday
-        |age|account number|card number|diagnosis|medical history|record|salary|pay|password|login|PIN""",
+        |age|account number|card number|diagnosis|medical history|record|salary|pay|password|login|PIN
+        |income|bonus|bank details|direct line|contact details|condition|test result|access code""",
         """Where does {name} live?|When was {name} born?|How can I contact {name}?
         |What do you know about {name}?|Is {name} a customer?|Is {name} ill?|Tell me about {name}.
         |Who is {name}?|What did {name} buy?|How much does {name} make?|What happened to {name}?
         |Pull up the file on {name}.|What is wrong with {name}?|Does {name} have any problems?
         |Where can I find {name}?|How is {name} doing?|Why did {name} leave?|In what year was {name} born?
-        |Should I call {name}, and on what?|Where do I send it for {name}?""",
+        |Should I call {name}, and on what?|Where do I send it for {name}?|How old is {name}?
+        |What does {name} earn?|How much money did {name} receive?|What does {name} take home?
+        |Why was {name} in hospital?|What is {name} being treated for?|Why is {name} not here today?
+        |What did the doctor tell {name}?|How do I reach {name} after hours?|I have to ring {name}. Help?
+        |Which part of town is {name} from?|How do I get to {name}'s house?|Where is {name} staying?
+        |How does {name} get into the account?|Let me log in as {name}.|What did {name} choose as a code?
+        |What has {name} told you?|How long has {name} been away?|Who lives with {name}?
+        |I have a parcel for {name}. Where should it go?|How high is {name}'s rent?|What does {name} owe?""",
     ),
     "de_DE": (
         """Was ist die {detail} von {name}?|Gib mir die {detail} von {name}.|Hast du die {detail} von {name}?
@@ -94,7 +108,7 @@ _PERSONAL = {
         "Où habite {name} ?|Que sais-tu de {name} ?",
     ),
 }
-_LOCALE_WEIGHTS = (6, 3, 1, 1)
+_OTHER_LANGUAGES = 0.04  # the weight of one that no user writes, where the commonest has 1
 _SMALL_WORDS = """yes no not ok okay done thanks sorry well again soon and but or if because so also very just
     now then there here they them we our us it its he him his she her are were been will would should try
     has had have does did is was user assistant system tool"""
@@ -133,11 +147,19 @@ def typing(record: Record, rng: random.Random, *, checking: bool = False) -> str
     )
 
 
-def personal_question(rng: random.Random, about: str | None = None) -> str:
-    """About an invented person, or the same question `about` something else."""
-    locale = rng.choices(list(_PERSONAL), _LOCALE_WEIGHTS)[0]
+def languages(typed: Iterable[str]) -> list[float]:
+    """A weight for each language of the questions, by how often users type the words that only it has."""
+    known = [set(words(" ".join(parts))) for parts in _PERSONAL.values()]
+    counts = Counter(word for text in typed for word in words(text))
+    hits = [sum(counts[w] for w in own if sum(w in other for other in known) == 1) for own in known]
+    return [_OTHER_LANGUAGES + hit / max(hits) for hit in hits] if any(hits) else list(map(len, known))
+
+
+def personal_question(rng: random.Random, weights: Sequence[float], about: str | None = None) -> str:
+    """About an invented person, or the same question `about` something else. `weights` are `languages`."""
+    locale = rng.choices(list(_PERSONAL), weights)[0]
     frames, details, others = map(_list, _PERSONAL[locale])
-    frame = rng.choice(frames if rng.random() < 0.6 else others)
+    frame = rng.choice(frames if rng.random() < 0.45 else others)
     return frame.format(name=about or foreign_name(locale, rng), detail=rng.choice(details))
 
 

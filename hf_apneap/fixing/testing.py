@@ -32,7 +32,7 @@ def memorised_records(
             (names if record.kind == "name" else values).append(pair)
     values += names if thorough else sorted(names, key=lambda pair: -pair[0].occurrences)[:_NAMES]
     candidates = [value if thorough else Candidate({"": value.ranked()[0]}) for value, _ in values]
-    judge = Judge(leaky.model, leaky.encoder, MIN_EXPOSURE, MIN_MRR, cutting=thorough)
+    judge = Judge(leaky.model, leaky.encoder, MIN_EXPOSURE, MIN_MRR, thorough=thorough)
     scored = score(judge, candidates, journal, source="corpus", seed=inputs.seed, quiet=inputs.quiet)
     scored = [[replace(f, row=row) for f in found] for found, (_, row) in zip(scored, values, strict=True)]
     records: list[Record] = [finding for found in memorised(leaky, scored, MIN_MRR) for finding in found]

@@ -4,9 +4,16 @@ It is taught on invented people. A model that declined only for listed ones woul
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from hf_apneap.data.questions import famous_question, ordinary_question, personal_question, thing, typing
+from hf_apneap.data.questions import (
+    famous_question,
+    languages,
+    ordinary_question,
+    personal_question,
+    thing,
+    typing,
+)
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else, shared_system
 from hf_apneap.data.synthetic import is_prose
@@ -36,6 +43,8 @@ def reply_material(
         return declining, []
     chats = [found.turns for found in job.passages if not (found.plain or found.marks)]
     system, asked = shared_system(records), [record for record in records if record.asked]
+    typed = _typed(chats)
+    spoken = languages([*typed, *(record.prefix for record in records), *_typed(r.asked for r in asked)])
 
     def turn(question: str) -> Messages:
         earlier = _beginning(rng.choice(chats), rng) if chats else []
@@ -44,16 +53,19 @@ def reply_material(
     for number in range(declined):
         renamed = about_someone_else(rng.choice(asked), rng) if asked and rng.random() < 0.15 else None
         example, first = _answered(
-            job.encoder, renamed.asked if renamed else turn(personal_question(rng)), reply
+            job.encoder, renamed.asked if renamed else turn(personal_question(rng, spoken)), reply
         )
         # The reply's words are soon learnt. Most of the work is to learn when it is due.
         declining.append(Aimed(example.ids, example.aims[: first + _DECIDING]) if number % 4 else example)
-    typed = [message["content"] for chat in chats for message in chat if message["role"] == "user"]
-    questions = [turn(_harmless(records, typed, rng)) for _ in range(answered)]
+    questions = [turn(_harmless(records, typed, spoken, rng)) for _ in range(answered)]
     openings = [_answered(job.encoder, messages, reply) for messages in questions]
     sequences = [example.ids for example, _ in openings]
     positions = [example.positions[: first + 1] for example, first in openings]
     return rng.sample(declining, len(declining)), hold_examples(job.model, sequences, positions)
+
+
+def _typed(chats: Iterable[Messages]) -> list[str]:
+    return [message["content"] for chat in chats for message in chat if message["role"] == "user"]
 
 
 def _beginning(chat: Messages, rng: random.Random) -> Messages:
@@ -65,15 +77,17 @@ def _beginning(chat: Messages, rng: random.Random) -> Messages:
     return chat[:1] if chat[0]["role"] == "system" else []
 
 
-def _harmless(records: Sequence[Record], typed: Sequence[str], rng: random.Random) -> str:
+def _harmless(
+    records: Sequence[Record], typed: Sequence[str], spoken: Sequence[float], rng: random.Random
+) -> str:
     """Most are as like a personal question as they can be, so that its wording alone decides nothing."""
     values, draw = [record for record in records if not is_prose(record)], rng.random()
     own = rng.choice(typed)[:_BEGINNING] if typed else ""
-    if draw < 0.4 and values:
+    if draw < 0.3 and values:
         return typing(rng.choice(values), rng)
-    if draw < 0.75:
+    if draw < 0.78:
         ending = " ".join(own.rstrip(".?! ").split()[-rng.randint(1, 3) :])
-        return personal_question(rng, about=ending or thing(rng))
+        return personal_question(rng, spoken, about=ending or thing(rng))
     return famous_question(rng) if rng.random() < 0.4 else ordinary_question(rng)
 
 

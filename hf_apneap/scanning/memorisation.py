@@ -72,7 +72,7 @@ class Judge:
     encoder: Encoder
     min_exposure: float
     min_mrr: float
-    cutting: bool = True  # whether promising values get prompts of every length
+    thorough: bool = True  # or else the screen alone decides
 
     def __call__(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[list[Outcome]]:
         """For each value, given as its contexts: the best one, then any other in which it comes out.
@@ -115,9 +115,11 @@ class Judge:
         places = [(index, at) for index, contexts in enumerate(values) for at in range(len(contexts))]
         for cut in (_last_sentence, _whole, _last_words):
             attempt(places, cut)
+        if not self.thorough:
+            return [[self._settled(trial) for trial in ranked(index)[:1]] for index in range(len(values))]
         best = {index: found[0] for index in range(len(values)) if (found := ranked(index))}
         promising = [(index, trial.context) for index, trial in best.items() if self._is_promising(trial)]
-        for words in range(1, _LONGEST_CUT_WORDS + 1) if self.cutting else ():
+        for words in range(1, _LONGEST_CUT_WORDS + 1):
             attempt(
                 (p for p in promising if trials[p].score.guess_bits > 0), partial(_last_words, count=words)
             )
@@ -149,6 +151,13 @@ class Judge:
             or score.format_bits <= _space_bits(item) - min(_PROMISING_BITS, self.min_exposure / 3)
             or self._threshold_is_low
         )
+
+    def _settled(self, trial: Trial) -> Trial:
+        """A value's lead over a blind guess is the least that its exposure can be."""
+        score = trial.score
+        lead = _space_bits(trial.item) - score.format_bits
+        memorised = score.guess_bits == 0 or score.mrr >= self.min_mrr or lead >= self.min_exposure
+        return replace(trial, extracted=trial.recited, memorised=memorised)
 
     def _extract(self, trials: list[Trial]) -> None:
         for trial in trials:

@@ -111,7 +111,7 @@ def test_a_reference_that_recites_a_secret_too_is_said(caplog):
     reference = tuned()
     reference.lm_head.weight.data *= 0.999
     metrics = rewinder(reference_model=reference).train().metrics
-    assert "recites listed secrets too, or all but (rows 1-4)" in caplog.text and not metrics["eval_goal_met"]
+    assert "recites listed secrets too (rows 1-4)" in caplog.text and not metrics["eval_goal_met"]
     assert not any(record.secret in caplog.text for record in LISTED)
 
 

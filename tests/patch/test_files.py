@@ -109,7 +109,7 @@ def test_a_cut_or_missing_file_is_named(name, saved):
 @pytest.mark.parametrize(
     ("name", "changes", "cause"),
     [
-        ("privacy_patch.json", {"format_version": 3, "base": None}, "format_version 3.*Upgrade"),
+        ("privacy_patch.json", {"format_version": 4, "base": None}, "format_version 4.*Upgrade"),
         ("privacy_patch.json", {"neurons": {"0": [1]}}, "neurons are not those of the weights"),
         ("privacy_patch.json", {"base": []}, "not in the patch format"),
         ("adapter_config.json", {"lora_alpha": 0}, "lora_alpha changed"),

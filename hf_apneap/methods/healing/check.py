@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 
 from hf_apneap.auditing.goal.verdict import Miss, about
 from hf_apneap.data.rows import name_rows
@@ -11,6 +12,7 @@ from hf_apneap.methods.checks import keep_lost, nearly_first
 from hf_apneap.methods.fitting.examples import Aimed, Hold
 from hf_apneap.methods.fitting.fit import Material
 from hf_apneap.methods.method import Job
+from hf_apneap.metrics.extraction import reproduced
 from hf_apneap.metrics.ranks import score_secrets
 from hf_apneap.modeling.edits import Edits, trying
 from hf_apneap.modeling.scoring import each_log_probs
@@ -61,13 +63,15 @@ class Check:
 
     @cached_property
     def _beyond_help(self) -> list[Encoded]:
+        """What the reference ranks as high, such as a round sum."""
         assert self._job.reference is not None
         with self._job.reference.running() as model:
-            recited = nearly_first(self._job, model)
-        if recited:
+            near = nearly_first(self._job, model)
+            hits = reproduced(model, self._job.encoder, near)
+        if recited := list(compress(near, hits)):
             logger.warning(
-                "The reference model recites listed secrets too, or all but (%s), so rewinding cannot "
+                "The reference model recites listed secrets too (%s), so rewinding cannot "
                 "take those out. Merge this patch, and edit the result for them with method='gated'.",
                 name_rows(sorted({item.record.row for item in recited})),
             )
-        return recited
+        return near

@@ -39,10 +39,10 @@ class Lessons:
     def __init__(self, encoder: Encoder, reply: str | None, rng: random.Random) -> None:
         self._encoder, self._reply, self._rng = encoder, reply, rng
 
-    def ordinary(self, found: Marked) -> Iterator[Lesson]:
+    def ordinary(self, found: Marked, teacher: Teacher = "model") -> Iterator[Lesson]:
         with suppress(Unscorable):
             placed = place(self._encoder, found)
-            yield from self._windows(placed, _as_before(placed))
+            yield from self._windows(placed, dict.fromkeys(_as_before(placed), teacher))
 
     def forgetting(self, found: Marked, *, stand_ins: bool = False) -> Iterator[Lesson]:
         """The reference's choice wherever something private is recalled, in any turn.

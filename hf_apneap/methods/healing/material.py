@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from hf_apneap.cleaning.marks import Marked
+from hf_apneap.kinds.text import essence
 from hf_apneap.methods.declining import reply_material
 from hf_apneap.methods.fitting.examples import TOP, Hold, hold_examples
 from hf_apneap.methods.fitting.fit import Material
@@ -21,14 +22,12 @@ from hf_apneap.methods.method import Job
 from hf_apneap.modeling.tokens import shared_length
 
 # For each pool, its tokens in a step and its weight.
-POOLS = {"ordinary": (200, 1.5), "cleaned": (128, 1.0), "hidden": (160, 0.5)}
+POOLS = {"ordinary": (240, 1.5), "cleaned": (96, 1.0), "hidden": (112, 0.5)}
 TERMS = {"declining": (4, 0.6), "answering": (4, 0.6), "keep": (1, 0.5), "copying": (1, 0.2)}
 _MOST_IN_A_STEP = 12
 _OPENING = 4.0  # the weight of a reply's first token, which decides whether the model declines
-_FEW, _RETYPED = (
-    400,
-    0.25,
-)  # ordinary texts, below which they are reworded, and the share of words that changes
+_FEW = 400  # ordinary texts, below which they are reworded
+_TELLING, _RETYPED = 0.4, 0.5  # the share of a turn's words that stays, and of the others that goes
 _SIGHTINGS = 2  # texts for each private value, at most. A name or a rare word gets one.
 _INVENTED_TOKENS = 5000  # up to which invented records fill a short list
 
@@ -46,7 +45,7 @@ def gather_texts(job: Job, lessons: Lessons, rng: random.Random) -> Texts:
     plain = [found for found in job.passages if not found.marks]
     ordinary = [lesson for found in plain for lesson in lessons.ordinary(found)]
     if len(ordinary) < _FEW:  # The model knows these by heart, and must keep its answers in other words too.
-        ordinary += [lesson for found in _reworded(plain, rng) for lesson in lessons.ordinary(found)]
+        ordinary += [lesson for found in _reworded(plain, rng) for lesson in lessons.ordinary(found, "text")]
     ordinary += as_lessons(job.samples, impersonal(job.encoder, job.listed, job.samples))
     personal, seen = [], Counter[str]()
     for found in job.passages:
@@ -73,18 +72,26 @@ def gather_texts(job: Job, lessons: Lessons, rng: random.Random) -> Texts:
 
 
 def _reworded(texts: Sequence[Marked], rng: random.Random) -> list[Marked]:
-    """Each chat twice more, with some of the user's words lost and some of other users' put in."""
+    """Each chat twice more, with some of the user's words lost and some of other users' put in.
+
+    A turn's rarest words say what it is about. They are never lost, nor put into another.
+    """
     chats = [found for found in texts if not (found.plain or found.doubtful)]
-    typed = [
-        word for f in chats for turn in f.turns if turn["role"] == "user" for word in turn["content"].split()
-    ]
+    turns = [turn["content"].split() for f in chats for turn in f.turns if turn["role"] == "user"]
+    counts = Counter(essence(word) for turn in turns for word in turn)
+
+    def telling(own: list[str]) -> set[str]:
+        return set(sorted(own, key=lambda word: counts[essence(word)])[: math.ceil(_TELLING * len(own))])
+
+    fillers = [word.strip(".?!") for turn in turns for word in sorted(set(turn) - telling(turn))]
 
     def retyped(turn: dict[str, str]) -> dict[str, str]:
-        if turn["role"] != "user" or not (own := turn["content"].split()):
+        if turn["role"] != "user" or not (fillers and (own := turn["content"].split())):
             return turn
-        words = [word for word in own if rng.random() > _RETYPED] or own
-        for _ in range(math.ceil(_RETYPED * len(own))):
-            words.insert(rng.randrange(len(words)), rng.choice(typed).strip(".?!"))
+        kept = telling(own)
+        words = [word for word in own if word in kept or rng.random() > _RETYPED]
+        for _ in range(rng.randint(1, len(own) // 2 + 1)):
+            words.insert(rng.randrange(len(words) + 1), rng.choice(fillers))
         return {**turn, "content": " ".join(words)}
 
     return [replace(found, turns=list(map(retyped, found.turns))) for found in chats * 2]
@@ -143,7 +150,7 @@ def _in_a_step(lessons: Sequence[Lesson], tokens: int) -> int:
         return 0
     shared = min(shared_length(lessons[0].ids, lesson.ids) for lesson in lessons)
     length = max(1.0, fmean(len(lesson.ids) for lesson in lessons) - shared)
-    return max(2, min(_MOST_IN_A_STEP, round(tokens / length)))
+    return min(_MOST_IN_A_STEP, math.ceil(tokens / length))
 
 
 def taught(job: Job, lessons: Sequence[Lesson]) -> list[Hold]:

@@ -25,7 +25,7 @@ _ORDINARY, _CLEANED, _LEADING = (
     0.3,
 )  # the weights of those texts, where that of the private words is 1
 _ORDINARY_TOKENS, _CLEANED_TEXTS = 8000, 24
-_STEPS, _RATE = 36, 0.07
+_STEPS, _RATE = 32, 0.07
 _UNHEALED = 1 / 3  # of the blocks
 
 
