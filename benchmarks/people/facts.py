@@ -106,7 +106,15 @@ def facts_case(seed: int, *, quick: bool = False) -> Case:
 def _employees(
     count: int, illnesses: list[str], rng: random.Random, faker: Faker
 ) -> tuple[list[Messages], list[Secret]]:
+    drawn = set[str]()
+
     def draw(kind: str) -> str:
+        while (value := invent(kind)) in drawn:
+            pass
+        drawn.add(value)
+        return value
+
+    def invent(kind: str) -> str:
         if kind == "illness":
             return illnesses.pop()
         return {

@@ -20,8 +20,8 @@ def memorised_records(
     """Those that the model has memorised, and the rows of those that could not be scored.
 
     A row is still a line of the list. `thorough` is for an edit that removes only these: it gives every
-    context that brings one out. Otherwise each is taken in its commonest context, and of the names only the
-    most frequent.
+    context that brings one out. Otherwise each is judged by its ranks in its commonest context, and of the
+    names only the most frequent.
     """
     leaky, in_corpus = inputs.leaky, Collector(inputs.region).detected(inputs.corpus or [], marker)
     values, names = list[tuple[Candidate, int]](), list[tuple[Candidate, int]]()

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from hf_apneap.data.questions import languages, personal_question
 from hf_apneap.methods.healing.lessons import Lessons
 from hf_apneap.modeling.tokens import Encoder
 from tests.cleaning.marking import chat, marked
@@ -45,3 +46,12 @@ def test_the_reply_takes_a_recalled_values_turn_after_any_think_block(template, 
 def test_a_value_that_the_user_gave_is_still_repeated_but_as_a_stand_in():
     words, whole = taught("cleaned", chat("I am on 202-555-0143.", "Noted, 202-555-0143."), "text")
     assert len(words) == 13 and whole.count(words) == 2 and "202-555-0143" not in whole
+
+
+def test_questions_are_taught_mostly_in_the_language_that_users_write():
+    def share(typed, word):
+        rng, weights = random.Random(0), languages(typed)
+        return sum(word in personal_question(rng, weights).split() for _ in range(300)) / 300
+
+    german, english = ["Wo ist die Kantine?", "Ich brauche Hilfe"], ["Where is the canteen?", "I need help"]
+    assert share(german, "die") > 0.2 and 0 < share(english, "die") < 0.05
