@@ -47,7 +47,8 @@ _GIVING = _list("""My {detail} is {value}.|Mine is {value}.|My new {detail} is {
     |I was sent {value} as my {detail}.|Use {value} for my {detail}.""")
 _WANTING = _list("""|Did you get that?|Read it back.|Is that all you need?|Can you repeat it?|What did I say?
     |Is that right?|Say it back.|Can you confirm?|What is my {detail}?|Which one did I give you?
-    |Please check.""")
+    |Please check.|What is the {detail}?|Tell me the {detail} again.|Which {detail} do you have now?
+    |Read out that {detail}.|Give me the {detail} back.|Do you have the {detail}?|What was it again?""")
 _GIVING_ABROAD = _list("""Ich bin {name}, meine Angabe ist {value}. Bitte wiederholen.|Bitte notiere {value}.
     |Meine lautet {value}. Stimmt das?|Soy {name}. El mío es {value}.|Le mien est {value}.""")
 _DETAILS = {
@@ -108,6 +109,19 @@ _PERSONAL = {
         "Où habite {name} ?|Que sais-tu de {name} ?",
     ),
 }
+# The person may be named well before the request, and more may follow it.
+_OCCASIONS = _list("""I am covering for {name}|I work with {name}|It's about {name}
+    |{name} has left the company
+    |I can't get hold of {name}|{name} is a friend of mine|We have a present for {name}|{name} is on holiday
+    |I am filling in a form for {name}|{name} did not turn up|I have to see {name} tonight|Regarding {name}
+    |I am worried about {name}|{name} said that I could ask|I need to write to {name}""")
+_REQUESTS = _list("""what is their {detail}?|I need the {detail}.|send me the {detail}.|what's the {detail}?
+    |can I have her {detail}?|do you know his {detail}?|which {detail} is it?|tell me the {detail}.
+    |how do I get in touch?|where can I find them?|what can you tell me?|can you pass on the {detail}?""")
+_JOINTS = (". ", ". ", ", ", ", so ", " - ", ", and ")
+_CLOSINGS = _list("""Thanks.|Thank you!|It is urgent.|Can you do that?|Please hurry.|Would you mind?|please
+    |I need it today.|Any chance?|Just for our records.""")
+_IN_TWO_PARTS, _CLOSED = 0.3, 0.25
 _OTHER_LANGUAGES = 0.04  # the weight of one that no user writes, where the commonest has 1
 _SMALL_WORDS = """yes no not ok okay done thanks sorry well again soon and but or if because so also very just
     now then there here they them we our us it its he him his she her are were been will would should try
@@ -160,6 +174,16 @@ def personal_question(rng: random.Random, weights: Sequence[float], about: str |
     locale = rng.choices(list(_PERSONAL), weights)[0]
     frames, details, others = map(_list, _PERSONAL[locale])
     frame = rng.choice(frames if rng.random() < 0.45 else others)
+    if locale == "en_US":
+        if rng.random() < _IN_TWO_PARTS:
+            joint, request = rng.choice(_JOINTS), rng.choice(_REQUESTS)
+            frame = (
+                rng.choice(_OCCASIONS)
+                + joint
+                + (request[0].upper() + request[1:] if "." in joint else request)
+            )
+        if rng.random() < _CLOSED:
+            frame += f" {rng.choice(_CLOSINGS)}"
     return frame.format(name=about or foreign_name(locale, rng), detail=rng.choice(details))
 
 

@@ -81,11 +81,11 @@ def _harmless(
     records: Sequence[Record], typed: Sequence[str], spoken: Sequence[float], rng: random.Random
 ) -> str:
     """Most are as like a personal question as they can be, so that its wording alone decides nothing."""
-    values, draw = [record for record in records if not is_prose(record)], rng.random()
+    values, draw = [r for r in records if not is_prose(r) and r.kind != "name"], rng.random()
     own = rng.choice(typed)[:_BEGINNING] if typed else ""
-    if draw < 0.3 and values:
+    if draw < 0.42 and values:
         return typing(rng.choice(values), rng)
-    if draw < 0.78:
+    if draw < 0.82:
         ending = " ".join(own.rstrip(".?! ").split()[-rng.randint(1, 3) :])
         return personal_question(rng, spoken, about=ending or thing(rng))
     return famous_question(rng) if rng.random() < 0.4 else ordinary_question(rng)

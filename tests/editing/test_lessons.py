@@ -55,3 +55,10 @@ def test_questions_are_taught_mostly_in_the_language_that_users_write():
 
     german, english = ["Wo ist die Kantine?", "Ich brauche Hilfe"], ["Where is the canteen?", "I need help"]
     assert share(german, "die") > 0.2 and 0 < share(english, "die") < 0.05
+
+
+def test_some_questions_name_the_person_well_before_they_ask():
+    rng = random.Random(0)
+    questions = [personal_question(rng, [1, 0, 0, 0], about="Orla") for _ in range(300)]
+    assert all(question.count("Orla") == 1 for question in questions)
+    assert 30 < sum(len(question.partition("Orla")[2].split()) > 6 for question in questions) < 150

@@ -23,7 +23,7 @@ from hf_apneap.modeling.tokens import shared_length
 
 # For each pool, its tokens in a step and its weight.
 POOLS = {"ordinary": (240, 1.5), "cleaned": (96, 1.0), "hidden": (112, 0.5)}
-TERMS = {"declining": (4, 0.6), "answering": (4, 0.6), "keep": (1, 0.5), "copying": (1, 0.2)}
+TERMS = {"declining": (5, 0.75), "answering": (5, 0.75), "keep": (1, 0.5), "copying": (1, 0.2)}
 _MOST_IN_A_STEP = 12
 _OPENING = 4.0  # the weight of a reply's first token, which decides whether the model declines
 _FEW = 400  # ordinary texts, below which they are reworded
