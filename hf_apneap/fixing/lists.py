@@ -1,6 +1,7 @@
 """The lists that `fix` works from, in files that the user may correct."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -60,9 +61,10 @@ def write_lists(
 
 def read_lists(folder: Folder) -> Lists:
     """What the user keeps is taken off what was found, so that its line need not be deleted too."""
-    keep, values = load_keep(folder.keep) if _is_filled(folder.keep) else ([], [])
-    if folder.keep_values.is_file():
-        values += filter(None, map(str.strip, folder.keep_values.read_text("utf-8-sig").splitlines()))
+    keep, values = list[Record](), list[str]()
+    for records, bare in map(load_keep, filter(_is_filled, (folder.keep, folder.keep_values))):
+        keep += records
+        values += bare
     secrets = load_records(folder.secrets) if _is_filled(folder.secrets) else []
     kept = {essence(value) for value in [*values, *(record.secret for record in keep)]}
     rows = _found_rows(folder.secrets)
@@ -81,7 +83,7 @@ def _found_rows(path: Path) -> set[int]:
 
 
 def _is_filled(path: Path) -> bool:
-    return path.is_file() and bool(path.read_bytes().strip())
+    return path.is_file() and bool(path.read_bytes().removeprefix(BOM_UTF8).strip())
 
 
 def _lines(values: Iterable[str]) -> bytes:
