@@ -140,6 +140,7 @@ def test_the_lists_go_by_person_and_propose_all_that_looks_public_but_keep_only_
     lists = tmp_path / "lists"
     assert (lists / "keep.txt").read_text().split() == desks[:1]
     assert (lists / "proposed.txt").read_text().split() == desks[1:]
+    assert "memorised" not in (lists / "secrets.jsonl").read_text()  # Nothing was scored.
     assert [(r.subject, r.kind, r.secret) for r in load_records(lists / "secrets.jsonl")] == [
         ("Orla Finch", "name", "Orla Finch"),
         ("Orla Finch", "id", "E-4471"),

@@ -32,10 +32,10 @@ class Finding(Record):
     request: str | None = None
 
     def to_row(self) -> dict[str, Any]:
-        """As `load_records` reads it."""
+        """As `load_records` reads it. What was not scored gets no verdict."""
         names = ["subject", "kind", "secret", *(["messages", "message_index"] if self.messages else ["text"])]
-        names += """start end memorised extracted mrr bits exposure occurrences source file row request
-            request_id""".split()
+        names += ["start", "end", *([] if self.mrr is None else ["memorised", "extracted"])]
+        names += "mrr bits exposure occurrences source file row request request_id".split()
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
