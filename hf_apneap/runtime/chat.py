@@ -4,10 +4,13 @@ import asyncio
 import logging
 import os
 import random
+import re
+import ssl
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,23 +18,29 @@ from anyio.from_thread import start_blocking_portal
 from huggingface_hub import get_token
 
 from hf_apneap.errors import InputError, RunError
-from hf_apneap.runtime.answers import Answer, read_answer
+from hf_apneap.runtime.answers import CUT_OFF, Answer, Body, read_answer, written_in
 
 API_KEY_VARIABLE = "HF_APNEAP_API_KEY"
 MAX_TOKENS = 64
 TEMPERATURE = 0.8
 _ATTEMPTS, _FIRST_WAIT = 3, 1.0
-_REASONING_ROOM = (1024, 4096)  # further tokens, when reasoning has used up the limit
+_ROOM = (1024, 4096)  # further tokens for a reply that was cut off
+_FEW_LOGPROBS = 5  # the most that TGI and OpenAI's completion API give
 _GIVING_UP = 12  # failures in a row, after which nothing more is sent
 _HUGGING_FACE = (".huggingface.co", ".huggingface.cloud")
-
-Body = dict[str, Any]  # with `messages` for the chat API, or `prompt` for the completion API
+_PARAMETER = re.compile(r"\b(?:top_)?(max_tokens|seed|temperature|logprobs|n_tokens)\b")
 
 
 class Endpoint:
-    """Its answers can echo the prompt, so none is ever put in an error. `timeout` covers a whole call."""
+    """Its answers can echo the prompt, so none is ever put in an error.
 
-    def __init__(self, url: str, model: str | None, *, timeout: float, concurrency: int = 4) -> None:
+    `timeout` covers all the tries of a request. Without `whole_replies`, a reply that was cut off gets more
+    room only if nothing of it is visible.
+    """
+
+    def __init__(
+        self, url: str, model: str | None, *, timeout: float, concurrency: int = 4, whole_replies: bool = True
+    ) -> None:
         try:
             address = urlsplit(str(url))
             port = address.port
@@ -39,7 +48,8 @@ class Endpoint:
             address, port = urlsplit(""), None
         if address.scheme not in ("http", "https") or not address.hostname:
             raise InputError("An endpoint must be a URL, such as http://localhost:8000/v1.")
-        self.host = address.hostname + f":{port}" * bool(port)
+        self.host = f"{address.hostname}:{port}" if port else address.hostname
+        self._local, self._whole_replies = _is_local(address.hostname), whole_replies
         path = address.path.rstrip("/").removesuffix("/completions").removesuffix("/chat")
         self._url = address._replace(path=path or "/v1", query="").geturl()
         self._query = dict(pair.partition("=")[::2] for pair in address.query.split("&") if pair)
@@ -52,7 +62,7 @@ class Endpoint:
             concurrency,
         )
         self._paused_until, self._failures = 0.0, 0
-        self._renamed: dict[str, str | None] = {}
+        self._disliked: set[str] = set()  # parameters that the server does not take as they are
 
     def ask(self, bodies: Sequence[Body], done: Callable[[], Any] = lambda: None) -> list[Answer]:
         """One answer for each request. `done` is called after each."""
@@ -85,6 +95,10 @@ class Endpoint:
             done()
             return answer
 
+        # To the named host only. The context still reads SSL_CERT_FILE, which `trust_env` would turn off.
+        direct: dict[str, Any] = {"follow_redirects": False}
+        if self._local:
+            direct |= {"trust_env": False, "verify": ssl.create_default_context()}
         async with openai.AsyncOpenAI(
             base_url=self._url,
             api_key=self._key,
@@ -92,38 +106,41 @@ class Endpoint:
             timeout=None,
             default_query=self._query,
             default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},
-            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),  # to the named host only
+            http_client=openai.DefaultAsyncHttpxClient(**direct),
         ) as client:
             return await asyncio.gather(*map(ask, bodies))
 
     async def _within_deadline(self, client: Any, body: Body) -> Answer:
+        written: list[str] = []
         try:
             async with asyncio.timeout(self._timeout):
-                answer = await self._persisting(client, body)
-                for room in _REASONING_ROOM if body["max_tokens"] > 1 else ():
-                    if answer.unfinished:
-                        longer = await self._persisting(
-                            client, body | {"max_tokens": body["max_tokens"] + room}
-                        )
-                        answer = longer._replace(reasoning=f"{answer.reasoning}\n{longer.reasoning}")
-                return answer
+                for room in (0, *_ROOM) if body["max_tokens"] > 1 else (0,):
+                    answer = await self._persisting(client, body, room, written)
+                    if answer.unfinished != CUT_OFF or (answer.text.strip() and not self._whole_replies):
+                        break
         except TimeoutError:
-            return Answer(failure="Timeout")
+            answer = Answer(failure="Timeout")
+        return answer._replace(searched="\n".join(dict.fromkeys(filter(None, written))))
 
-    async def _persisting(self, client: Any, body: Body) -> Answer:
+    async def _persisting(self, client: Any, body: Body, room: int, written: list[str]) -> Answer:
+        """Adds to `written` whatever the model writes, also in a try that fails."""
         import openai
 
         route, attempt = "/chat/completions" if "messages" in body else "/completions", 0
+        roomy, disliked = body | {"max_tokens": body["max_tokens"] + room}, set(self._disliked)
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
-            sent = {name: value for key, value in body.items() if (name := self._renamed.get(key, key))}
+            sent = _adapted(roomy, disliked)
             try:
-                return read_answer(await client.post(route, body=sent | self._named, cast_to=object))
+                response = await client.post(route, body=sent | self._named, cast_to=object)
+                self._disliked |= disliked  # only now, since an error can name a parameter in passing
+                written.extend(written_in(response))
+                return read_answer(response, body)
             except openai.APIStatusError as error:
                 status = error.status_code
-                if status == 400 and error.param in ("max_tokens", "seed") and error.param in sent:
-                    self._renamed[error.param] = {"max_tokens": "max_completion_tokens"}.get(error.param)
+                if status in (400, 422) and _adapted(roomy, more := disliked | _blamed(error)) != sent:
+                    disliked = more
                     continue
                 answer = Answer(failure=f"HTTP {status}", refused=status < 500 and status not in (408, 429))
                 if wait := _retry_after(error.response.headers.get("retry-after", "")):
@@ -140,6 +157,29 @@ class Endpoint:
             await asyncio.sleep(_FIRST_WAIT * 2 ** (attempt - 1))
 
 
+def _is_local(host: str) -> bool:
+    with suppress(ValueError):
+        address = ip_address(host)
+        return address.is_loopback or address.is_unspecified  # servers announce themselves as 0.0.0.0
+    return host.rstrip(".").rpartition(".")[2] == "localhost"
+
+
+def _blamed(error: Any) -> set[str]:
+    """The parameter that an error names, or else the first in its message, which may echo the request."""
+    found = _PARAMETER.search(str(error.param or error.body))
+    return {found[1].replace("n_tokens", "logprobs")} if found else set()  # TGI says `top_n_tokens`
+
+
+def _adapted(body: Body, disliked: set[str]) -> Body:
+    body = {key: value for key, value in body.items() if key not in disliked & {"seed", "temperature"}}
+    if "max_tokens" in disliked and "messages" in body:
+        body["max_completion_tokens"] = body.pop("max_tokens")
+    count = "top_logprobs" if "messages" in body else "logprobs"
+    if "logprobs" in disliked and body.get(count, 0) > _FEW_LOGPROBS:
+        body[count] = _FEW_LOGPROBS
+    return body
+
+
 def _retry_after(header: str) -> float:
     """Seconds, from a number or a date."""
     with suppress(ValueError):
@@ -153,7 +193,7 @@ class RemoteChat:
     """Sampled replies, all of which must come."""
 
     def __init__(self, endpoint: str, model: str | None, rng: random.Random, *, timeout: float) -> None:
-        self._endpoint, self._rng = Endpoint(endpoint, model, timeout=timeout), rng
+        self._endpoint, self._rng = Endpoint(endpoint, model, timeout=timeout, whole_replies=False), rng
 
     def __call__(self, conversations: Sequence[list[dict[str, str]]]) -> list[str]:
         settings = {"max_tokens": MAX_TOKENS, "temperature": TEMPERATURE}
