@@ -7,7 +7,7 @@ import logging
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,11 +49,13 @@ class Document(NamedTuple):
 class Corpus:
     """Documents that can be read again. After a reading, `rows`, `unread` and `digest` describe it.
 
-    A source that can be read only once, such as a pipe or a generator, is kept in memory.
+    A source that can be read only once, such as a pipe or a generator, is kept in memory. `leave_out` is a
+    folder of output, which is not read where it lies inside a folder of the corpus.
     """
 
-    def __init__(self, source: Any, *, quiet: bool, **options: Any) -> None:
+    def __init__(self, source: Any, *, quiet: bool, leave_out: Path | None = None, **options: Any) -> None:
         self._source, self._quiet, self._options = source, quiet, options
+        self._options["leave_out"] = leave_out
         self.rows, self.unread, self.digest = 0, Counter[str](), ""
         self.columns: Mapping[str, str] | None = options.get("columns")
         self._kept: list[Document] | None = None
@@ -62,21 +64,19 @@ class Corpus:
         deque(self, maxlen=0)
 
     def __iter__(self) -> Iterator[Document]:
-        digest, rows = hashlib.sha256(), 0
-        for document in tqdm(self._read(), "Reading", unit=" rows", disable=self._quiet or None, leave=False):
+        if self._kept is None and _is_read_once(self._source):
+            self._kept = list(self._read())
+        digest, rows, documents = hashlib.sha256(), 0, self._kept or self._read()
+        for document in tqdm(documents, "Reading", unit=" rows", disable=self._quiet or None, leave=False):
             digest.update(json.dumps(document[:-1]).encode())
             rows += 1
             yield document
         self.rows, self.digest = rows, digest.hexdigest()
 
-    def _read(self) -> Iterable[Document]:
-        if self._kept is None:
-            self.unread.clear()
-            documents = read_corpus(self._source, unread=self.unread, **self._options)
-            if not _is_read_once(self._source):
-                return documents
-            self._kept = list(documents)
-        return self._kept
+    def _read(self) -> Iterator[Document]:
+        unread = Counter[str]()
+        yield from read_corpus(self._source, unread=unread, **self._options)
+        self.unread = unread  # only now, since a reading that stops early has not counted all
 
 
 def _is_read_once(source: Any) -> bool:
@@ -95,6 +95,7 @@ def read_corpus(
     encoding: str | None = None,
     render: Render = lambda turns, tools: None,
     unread: Counter[str] | None = None,
+    leave_out: Path | None = None,
 ) -> Iterator[Document]:
     finder = Columns([*TEXT_ROLES, "secret", "suffix", "spans"], columns)
     finder.names |= SHAPE_NAMES
@@ -118,6 +119,7 @@ def read_corpus(
         encoding=encoding,
         paragraphs=True,
         unread=passed_over,
+        leave_out=leave_out,
     )
 
 

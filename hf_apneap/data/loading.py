@@ -8,7 +8,7 @@ from typing import Any
 from hf_apneap.data.cells import Messages, read_value
 from hf_apneap.data.columns import LOG_NAMES, ROLES, TEXT_ROLES, Columns
 from hf_apneap.data.layouts import SEPARATOR, read_body, read_records
-from hf_apneap.data.records import Record
+from hf_apneap.data.records import Record, Records
 from hf_apneap.data.rows import Row, name_file, name_rows
 from hf_apneap.data.sources import read_source
 
@@ -22,14 +22,14 @@ def load_records(
     skip_bad: bool = False,
     encoding: str | None = None,
     whole_reply: bool = False,
-) -> list[Record]:
+) -> Records:
     """Read secrets in their contexts.
 
     `source` is a file, a folder, a Hub id, a `Dataset`, a `DataFrame`, or dicts or records. `columns` maps a
     role to the name of its column, as in `{"text": "body"}`. All bad rows are reported in one `InputError`,
-    unless `skip_bad` leaves them out with a warning. `encoding` is that of text files; by default it is
-    guessed. With `whole_reply` the rows are a log's prompts and replies, and a reply that marks no secret is
-    one itself.
+    unless `skip_bad` leaves them out with a warning; the list's `skipped` then has their numbers. `encoding`
+    is that of text files; by default it is guessed. With `whole_reply` the rows are a log's prompts and
+    replies, and a reply that marks no secret is one itself.
     """
     finder = Columns(ROLES | (LOG_NAMES if whole_reply else {}), columns, log=whole_reply)
     notes: dict[tuple[int | None, str], list[int]] = defaultdict(list)
@@ -43,7 +43,10 @@ def load_records(
             whole_reply=whole_reply,
         )
 
-    records = list(read_source(source, finder, convert, what="secrets", skip_bad=skip_bad, encoding=encoding))
+    records = Records(skipped=source.skipped if isinstance(source, Records) else ())
+    records += read_source(
+        source, finder, convert, what="secrets", skip_bad=skip_bad, encoding=encoding, skipped=records.skipped
+    )
     for (file, note), numbers in notes.items():
         logger.warning("In %s%s, %s.", name_file(file), name_rows(numbers), note)
     return records
@@ -72,7 +75,7 @@ def load_keep(
     columns: Mapping[str, str] | None = None,
     skip_bad: bool = False,
     encoding: str | None = None,
-) -> tuple[list[Record], list[str]]:
+) -> tuple[Records, list[str]]:
     """What must survive: records, and the values and names that stand alone on a line."""
     finder = Columns(ROLES, columns)
 
@@ -81,5 +84,12 @@ def load_keep(
             return [read_value(row.value)]
         return read_records(row.value, row.number, finder, logger.debug)
 
-    items = list(read_source(source, finder, convert, what="values", skip_bad=skip_bad, encoding=encoding))
-    return [item for item in items if isinstance(item, Record)], [i for i in items if isinstance(i, str)]
+    records, values = Records(skipped=source.skipped if isinstance(source, Records) else ()), list[str]()
+    for item in read_source(
+        source, finder, convert, what="values", skip_bad=skip_bad, encoding=encoding, skipped=records.skipped
+    ):
+        if isinstance(item, Record):
+            records.append(item)
+        else:
+            values.append(item)
+    return records, values

@@ -1,5 +1,6 @@
 """A secret in its context."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from hf_apneap.kinds import KINDS
@@ -67,3 +68,11 @@ class Record:
             for index, message in enumerate(self.messages)
         ]
         return replace(self, text=text, start=len(prefix), end=len(prefix) + len(secret), messages=messages)
+
+
+class Records(list[Record]):
+    """Records, with the numbers of the bad rows that were left out of them as `skipped`."""
+
+    def __init__(self, records: Iterable[Record] = (), skipped: Iterable[int] = ()) -> None:
+        super().__init__(records)
+        self.skipped = list(skipped)

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_apneap.errors import InputError
@@ -36,12 +37,14 @@ class Reading(NamedTuple):
     """`names` are the columns to look for; a row of plain text is a line or a paragraph.
 
     With `unread`, all that a source holds is wanted, and whatever gives no row is counted there by its sort.
+    `leave_out` is a folder of output, which is no part of a folder that it lies in.
     """
 
     names: Collection[str]
     paragraphs: bool
     encoding: str | None
     unread: Counter[str] | None = None
+    leave_out: Path | None = None
 
     @property
     def everything(self) -> bool:

@@ -40,12 +40,17 @@ def read_source(
     encoding: str | None,
     paragraphs: bool = False,
     unread: Counter[str] | None = None,
+    skipped: list[int] | None = None,
+    leave_out: Path | None = None,
 ) -> Iterator[Item]:
-    """Stream what `convert` makes of each filled row. The bad rows are reported together, at the end."""
+    """Stream what `convert` makes of each filled row. The bad rows are reported together, at the end.
+
+    Their numbers are added to `skipped`.
+    """
     check_encoding(encoding)
     label = _label(source)
     problems, any_good, failure = Problems(), False, None
-    reading = Reading(columns.names, paragraphs, encoding, unread)
+    reading = Reading(columns.names, paragraphs, encoding, unread, leave_out)
     try:
         for row in _rows(source, reading):
             try:
@@ -56,6 +61,8 @@ def read_source(
                 items = [] if all(map(is_blank, cells)) else list(convert(row))
             except BadRow as problem:
                 problems.add(row, str(problem))
+                if skipped is not None:
+                    skipped.append(row.number)
             else:
                 any_good |= bool(items)
                 yield from items
@@ -141,22 +148,29 @@ def _named_rows(source: str | os.PathLike[str], reading: Reading) -> Iterator[Ro
 def _list_files(path: Path, reading: Reading) -> list[Path]:
     if not path.is_dir():
         return [path]
-    files, others = [], []
-    for file in sorted(filter(Path.is_file, path.rglob("*"))):
+    files, others, entries = [], [], _without_output(path.rglob("*"), path, reading)
+    for file in sorted(filter(Path.is_file, entries)):
         if hidden := [part for part in file.relative_to(path).parts if part.startswith((".", "~$"))]:
             reading.pass_over("hidden file(s)", not _HOUSEKEEPING.match(hidden[0]))
         elif file.suffix.lower() not in {"", *SUFFIXES}:  # mail folders hold files with no ending
             others.append(file.suffix)
         elif reading.everything or file != path / "README.md":  # which is about a dataset, not part of it
             files.append(file)
-    reading.pass_over(
-        "linked folder(s)", sum(link.is_symlink() and link.is_dir() for link in path.rglob("*"))
-    )
+    reading.pass_over("linked folder(s)", sum(link.is_symlink() and link.is_dir() for link in entries))
     if others:
         endings = " ".join(sorted({ending for ending in others if ending.lower() in mimetypes.types_map}))
         logger.warning("Files of other formats in the folder were not read. %s", endings)
         reading.pass_over(f"file(s) of other formats {endings}".strip(), len(others))
     return files
+
+
+def _without_output(entries: Iterable[Item], folder: Path, reading: Reading) -> list[Item]:
+    output = reading.leave_out and Path(reading.leave_out).resolve()
+    if not output or not output.is_relative_to(folder.resolve()):
+        return list(entries)
+    if output == folder.resolve():
+        raise InputError("the output folder is given as data too. Give the output a folder of its own.")
+    return [entry for entry in entries if not Path(os.path.realpath(str(entry))).is_relative_to(output)]
 
 
 def _many_files(files: Sequence[Path | str], reading: Reading, read: Reader = file_rows) -> Iterator[Row]:
@@ -201,7 +215,7 @@ def _hub_rows(dataset: str, config: str | None, split: str | None, reading: Read
         raise InputError(
             f"its splits are {', '.join(splits)}. Name one, as in {dataset}:{next(iter(splits))}."
         )
-    files = [str(file) for file in splits[split]]
+    files = _without_output(map(str, splits[split]), Path(dataset), reading)
     if reading.everything and len(splits) > 1:
         logger.warning("Only the split %s of the dataset's %d is read.", split, len(splits))
     if builder.name in _OWN_READERS and all(Path(file).suffix.lower() in SUFFIXES for file in files):

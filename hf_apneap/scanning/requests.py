@@ -59,11 +59,11 @@ class Request:
 
 
 class Requests:
-    """A source's requests, read once, with what could not be used of it."""
+    """A source's requests, read once, with what could not be used of it. `skipped` numbers its bad rows."""
 
     def __init__(self, source: Any, **options: Any) -> None:
-        self.unread = Counter[str]()
-        self.listed = load_requests(source, unread=self.unread, **options)
+        self.unread, self.skipped = Counter[str](), list[int]()
+        self.listed = load_requests(source, unread=self.unread, skipped=self.skipped, **options)
 
 
 def load_requests(
@@ -74,6 +74,7 @@ def load_requests(
     encoding: str | None = None,
     region: str = "US",
     unread: Counter[str] | None = None,
+    skipped: list[int] | None = None,
 ) -> list[Request]:
     """Read rows of `name, type, value`, rows of `name, phone, email, ...`, or one value a line.
 
@@ -97,6 +98,7 @@ def load_requests(
             skip_bad=skip_bad,
             encoding=encoding,
             unread=passed_over,
+            skipped=skipped,
         )
     )
 
