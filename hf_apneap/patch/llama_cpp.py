@@ -45,6 +45,7 @@ def write_gguf(patch: PatchContents, path: Path) -> None:
     _check(patch, path)
     rank, tensors = lora_rank(patch.edits), lora_tensors(patch.base.layers, patch.edits)
     with staged(path.parent) as scratch:
+        (scratch / path.name).touch(0o600 if patch.config.rewinds else 0o666)
         writer = gguf.GGUFWriter(scratch / path.name, ARCHITECTURES[patch.base.model_type])
         writer.add_type(gguf.GGUFType.ADAPTER)
         writer.add_string(gguf.Keys.Adapter.TYPE, "lora")

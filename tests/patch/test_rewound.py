@@ -89,6 +89,11 @@ def test_a_patch_that_reaches_beyond_the_task_adapter_is_not_cut_down_to_it(tmp_
         random_rewind(model)[0].export(tmp_path / "out", format="combined", model=model)
 
 
+def test_its_gguf_file_is_for_the_owner_alone(tmp_path):
+    random_rewind(tiny_model("llama"))[0].export(tmp_path / "patch.gguf")
+    assert stat.S_IMODE((tmp_path / "patch.gguf").stat().st_mode) == 0o600
+
+
 def test_gguf_refuses_tied_embeddings(tmp_path):
     with pytest.raises(InputError, match="tied embeddings"):
         random_rewind(tiny_model("gpt2"))[0].export(tmp_path / "patch.gguf")
