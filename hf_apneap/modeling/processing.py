@@ -1,5 +1,6 @@
 """Loading a model's tokenizer or processor."""
 
+import hashlib
 import json
 import logging
 import os
@@ -29,7 +30,17 @@ def load_tokenizer(model: Any, processing_class: Any = None, *, revision: str | 
         )
     if not getattr(tokenizer, "is_fast", False):
         raise InputError("processing_class must be a fast tokenizer, since secrets are found by offsets.")
+    if processing_class:
+        _check_ids(tokenizer, model, revision)
     return tokenizer
+
+
+def tokenizer_fingerprint(tokenizer: Any) -> str:
+    """SHA-256 of all that decides a text's ids: the vocabulary, the rules and the chat template."""
+    rules = json.loads(tokenizer.backend_tokenizer.to_str())
+    rules |= {"truncation": None, "padding": None}  # which each call sets anew
+    parts = [rules, tokenizer.special_tokens_map, tokenizer.chat_template]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def load_processor(model: Any, processing_class: Any = None, *, revision: str | None = None) -> Any:
@@ -50,6 +61,23 @@ def load_processor(model: Any, processing_class: Any = None, *, revision: str | 
         return tokenizer
     processor.tokenizer = tokenizer
     return processor
+
+
+def _check_ids(given: Any, model: Any, revision: str | None) -> None:
+    """Under other ids a model sees noise, and so seems to know no secret."""
+    try:
+        source, revision = _source(model, revision)
+        if resolve_name(source) == resolve_name(given.name_or_path):
+            return
+        own = _read_tokenizer(source, revision).get_vocab()
+    except Exception as error:  # a missing or broken tokenizer is the usual reason to give another
+        logger.debug("The model has no tokenizer to compare with (%s).", type(error).__name__)
+        return
+    if moved := sum(own.get(token, index) != index for token, index in given.get_vocab().items()):
+        raise InputError(
+            f"The given tokenizer has other ids for {moved:,} tokens than the model's own, in {source}. "
+            "Leave out processing_class (--tokenizer) or, if it is the right one, save it with the model."
+        )
 
 
 def _source(model: Any, revision: str | None) -> tuple[str | os.PathLike[str], str | None]:

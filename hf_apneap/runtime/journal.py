@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+from hf_apneap.errors import OutOfMemory
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.workers import Workers
 
@@ -22,7 +23,12 @@ _VERSION = 2
 
 def slow_digest(data: bytes, salt: bytes) -> str:
     """Slow and salted, since a short list of phone numbers could otherwise be found by trying them."""
-    return hashlib.scrypt(data, salt=salt, n=2**16, r=8, p=1, maxmem=2**27).hex()
+    try:
+        return hashlib.scrypt(data, salt=salt, n=2**16, r=8, p=1, maxmem=2**27).hex()
+    except ValueError as error:  # OpenSSL's way to say so; the settings are fixed and valid
+        raise OutOfMemory(
+            "Out of memory while opening the saved progress. Free some, and run again."
+        ) from error
 
 
 class Journal:

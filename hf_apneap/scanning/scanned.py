@@ -1,5 +1,6 @@
 """The model under a scan. It loads when it is first needed, so that bad input is reported without waiting."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
@@ -55,11 +56,12 @@ class Scanned:
             vars(self).pop(name, None)
 
     def fingerprint(self) -> list[Any]:
-        from hf_apneap.modeling.weights import model_fingerprint
+        """Equal only if the model, its tokenizer and its reference are, whatever their names."""
+        from hf_apneap.modeling.processing import tokenizer_fingerprint
 
-        reference = self._reference_model
-        named = model_fingerprint(reference) if hasattr(reference, "parameters") else str(reference)
-        return [model_fingerprint(self.model, adapters=True), self.encoder.tokenizer.chat_template, named]
+        # The files add what the loaded weights lack: the settings, and the layers that are offloaded.
+        models = (self.model, self._source, self._reference_model)
+        return [*map(_identity, models), tokenizer_fingerprint(self.encoder.tokenizer)]
 
     def render(self, turns: list[dict[str, Any]], tools: Any) -> str | None:
         """A whole conversation with its tool calls and reasoning, as a trainer shows it to the model."""
@@ -67,3 +69,15 @@ class Scanned:
             with suppress(TemplateError, TypeError, ValueError):  # a template is a program, and may refuse
                 return self.encoder.template(turns, tools=tools or None)
         return None
+
+
+def _identity(model: Any) -> Any:
+    from hf_apneap.modeling.loading import files_fingerprint
+    from hf_apneap.modeling.weights import model_fingerprint
+
+    if isinstance(model, str | os.PathLike):
+        return files_fingerprint(model)
+    if not hasattr(model, "modules"):
+        return None
+    scales = [module.scaling for module in model.modules() if hasattr(module, "lora_A")]
+    return [model_fingerprint(model, adapters=True), scales]
