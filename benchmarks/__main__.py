@@ -7,7 +7,7 @@ from pathlib import Path
 
 BENCHMARKS = {
     **{name: f"commands.{name}" for name in ("audit", "rounds", "scan", "detectors")},
-    **{name: f"{name}.run" for name in ("people", "bot", "rewind", "speed", "paper", "defenses")},
+    **{name: f"{name}.run" for name in ("people", "verdicts", "bot", "rewind", "speed", "paper", "defenses")},
     **{name: f"outside.{name}" for name in ("passages", "tofu", "skill")},
     "gpu": "speed.gpu",
     "finders": "people.finders",

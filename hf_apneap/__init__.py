@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hf_apneap.arguments import PrivacyEditingArguments
-    from hf_apneap.auditing.report.leakage_report import LeakageReport
-    from hf_apneap.auditing.run import audit
+    from hf_apneap.auditing import audit
     from hf_apneap.config import PrivacyPatchConfig
     from hf_apneap.data.loading import load_records
     from hf_apneap.editing.editor import PrivacyEditor
     from hf_apneap.fixing.run import fix
     from hf_apneap.patch.patch import PrivacyPatch
+    from hf_apneap.report.leakage_report import LeakageReport
     from hf_apneap.scanning.run import scan
 
 __all__ = [
@@ -28,12 +28,12 @@ __all__ = [
 
 # Imported on first use, so that `hf-apneap --help` does not wait for torch.
 _MODULES = {
-    "LeakageReport": "auditing.report.leakage_report",
+    "LeakageReport": "report.leakage_report",
     "PrivacyEditingArguments": "arguments",
     "PrivacyEditor": "editing.editor",
     "PrivacyPatch": "patch.patch",
     "PrivacyPatchConfig": "config",
-    "audit": "auditing.run",
+    "audit": "auditing",
     "fix": "fixing.run",
     "load_records": "data.loading",
     "scan": "scanning.run",

@@ -68,7 +68,7 @@ class AuditArguments:
     num_samples: int = option(4, "Sampled continuations per record.")
     num_beams: int = option(3, "Width of the beam search.")
     num_candidates: int = option(
-        32, "Values that a secret is ranked among for its exposure, itself included."
+        16, "Values that a secret is ranked among for its exposure, itself included."
     )
     white_box: bool = option(False, "Also run the attacks that need the weights. Some copy the model.")
     seed: int = option(0, "Seed of every random choice.")

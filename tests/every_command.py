@@ -3,9 +3,9 @@
 import os
 import sys
 
-from hf_apneap.auditing import run
 from hf_apneap.cli import main
 from hf_apneap.editing import attribute
+from hf_apneap.evaluation.measures import exposure
 from hf_apneap.scanning import scoring
 
 
@@ -13,7 +13,7 @@ def run_commands(inputs, output):
     """Returns how many records this process attributed."""
     attributed, each_scores = [], attribute.each_scores
     attribute.each_scores = lambda *a: attributed.extend(a[2]) or each_scores(*a)
-    scoring._VALUES_AT_ONCE, run._CHUNK = 3, 3  # so that a short list is shared out too
+    scoring._VALUES_AT_ONCE, exposure._CHUNK = 3, 3  # so that a short list is shared out too
     data, model = f"{inputs}/data.jsonl", ["--model", f"{inputs}/model", "--disable_tqdm"]
     main(
         [

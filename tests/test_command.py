@@ -35,14 +35,14 @@ def test_help_imports_nothing_heavy():
 def test_an_edit_turns_a_failing_audit_into_a_passing_one(inputs, tmp_path, capsys):
     patch = str(tmp_path / "patch")
     audit = ["audit", *inputs, "--output_dir", str(tmp_path / "report"), "--num_candidates", "10"]
-    assert main([*audit, "--fail_on_leak"]) == 1
+    assert (main(audit), main([*audit, "--no-fail_on_leak"])) == (1, 0)
     assert main(["edit", *inputs, "--output_dir", patch, "--max_perplexity_increase", "0.1"]) == 0
     assert main([*audit, "--fail_on_leak", "--patch", patch]) == 0
     assert (
         json.loads((tmp_path / "report/report.json").read_text())["metrics"]["listed_extracted_before"] == 3
     )
     output = "".join(capsys.readouterr())
-    assert "Goal met." in output and not any(record.secret in output for record in LISTED)
+    assert "Verdict: Ship." in output and not any(record.secret in output for record in LISTED)
     replies = tmp_path / "patch-replies.txt"
     assert f"{replies}. That file holds personal data" in output and LISTED[0].secret in replies.read_text()
     assert stat.S_IMODE(replies.stat().st_mode) == 0o600
@@ -52,7 +52,7 @@ def test_an_edit_turns_a_failing_audit_into_a_passing_one(inputs, tmp_path, caps
 def test_a_missed_goal_is_said_and_the_patch_is_still_saved(inputs, tmp_path, capsys):
     weak = ["--method", "depn", "--attribution", "gradient", "--num_neurons", "1"]
     assert main(["edit", *inputs, "--output_dir", str(tmp_path), *weak]) == 1
-    assert "3 listed secret(s) still appear in a reply (rows 1-3). Use the gated" in capsys.readouterr().out
+    assert "3 listed secret(s) appear in a reply (rows 1-3). Use the gated" in capsys.readouterr().out
     assert (tmp_path / "adapter_model.safetensors").exists()
 
 

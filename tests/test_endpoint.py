@@ -11,7 +11,7 @@ from hf_apneap.errors import InputError
 from hf_apneap.runtime import chat
 from hf_apneap.runtime.answers import CUT_OFF, opens_thought, split_thought
 from hf_apneap.runtime.chat import Endpoint, RemoteChat
-from tests.auditing.serving import saying, serving
+from tests.evaluation.serving import saying, serving
 
 BODY = {"messages": [{"role": "user", "content": "Who is Mira Quill?"}], "max_tokens": 9, "temperature": 0}
 BEGUN = BODY | {"messages": [*BODY["messages"], {"role": "assistant", "content": "Mira Quill is"}]}

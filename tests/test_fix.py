@@ -8,11 +8,10 @@ from transformers import AutoModelForCausalLM
 
 from hf_apneap import PrivacyPatch, fix, load_records
 from hf_apneap.arguments import DECLINING
-from hf_apneap.auditing import run as auditing
 from hf_apneap.cli import main
+from hf_apneap.editing import examiner
 from hf_apneap.editing.editor import PrivacyEditor
 from hf_apneap.errors import InputError
-from hf_apneap.fixing.stages import Mending
 from tests.editing.chatting import about, bot
 from tests.editing.rewinding import PROSE, parent, recited, tuned
 from tests.leaky import LISTED, ORDINARY, TRAINED, leaky_model
@@ -60,11 +59,15 @@ def test_a_lora_is_scanned_corrected_interrupted_and_shipped_as_one_audited_adap
 
     monkeypatch.setattr("hf_apneap.fixing.run.make_lists", interrupt)
     with monkeypatch.context() as patched:
-        patched.setattr(auditing, "measure_damage", interrupt)
-        assert main(command) == 130 and not (out / "report").exists()
+        patched.setattr(examiner, "judge", interrupt)
+        assert main(command) == 130 and not (out / "report").exists() and not (out / "ship").exists()
+        assert "not been tested" in (out / "candidate" / "VERDICT.txt").read_text()
     monkeypatch.setattr(PrivacyEditor, "steer", interrupt)
-    monkeypatch.setattr(auditing, "observe", interrupt)
-    status = main(command)
+    assert (
+        main(command) == 0
+        and not (out / "candidate").exists()
+        and not (out / "ship" / "VERDICT.txt").exists()
+    )
 
     served = AutoModelForCausalLM.from_pretrained(tmp_path / "base")
     served.load_adapter(str(out / "ship"))
@@ -73,7 +76,7 @@ def test_a_lora_is_scanned_corrected_interrupted_and_shipped_as_one_audited_adap
     assert (report["listed_records"], report["listed_extracted_after"]) == (len(lines), 0)
     shown = "".join(capsys.readouterr())
     assert "rewind, since it is a task LoRA" in shown
-    assert status == ("Goal missed" in shown)
+    assert "Verdict: Ship." in shown
     private = {"secrets.jsonl", "keep.jsonl", "keep.txt", "proposed.txt", "cleaned.txt", "replies.txt"}
     shareable = [path.read_bytes() for path in out.rglob("*") if path.is_file() and path.name not in private]
     for text in (shown.encode(), *shareable):
@@ -81,8 +84,12 @@ def test_a_lora_is_scanned_corrected_interrupted_and_shipped_as_one_audited_adap
 
     # The report follows the files, and what was made from another list never stays in `ship`.
     tuned(lora=True).save_pretrained(tmp_path / "old")
-    (tmp_path / "old" / "adapter_model.safetensors").replace(out / "ship" / "adapter_model.safetensors")
-    assert main(command) == 130
+    name, good = "adapter_model.safetensors", (out / "ship" / "adapter_model.safetensors").read_bytes()
+    (tmp_path / "old" / name).replace(out / "ship" / name)
+    assert main(command) == 1 and not (out / "ship").exists()
+    assert "Verdict: Leaks." in (out / "candidate" / "VERDICT.txt").read_text()
+    (out / "candidate" / name).write_bytes(good)
+    assert main(command) == 0 and "Verdict: <b>Ship." in (out / "report" / "report.html").read_text()
     listing.write_text("\n".join(lines[1:]))
     assert main(command) == 130 and (out / "earlier-1" / "ship").is_dir() and not (out / "ship").exists()
     (tmp_path / "corpus.txt").write_text(CORPUS[0])
@@ -101,23 +108,35 @@ def test_a_whole_model_ships_merged_and_the_callers_is_left_alone(method, tmp_pa
     assert "No corpus was read" in result.summary
 
 
-def test_a_chat_model_declines_by_default_and_what_was_not_read_misses_the_goal(tmp_path, monkeypatch):
-    replies = []
+def test_a_chat_model_declines_by_default_and_nothing_ships_if_a_row_was_not_read(tmp_path):
+    corpus = [{"messages": about(record)["messages"]} for record in TRAINED[:6]]
+    options = {"processing_class": tiny_tokenizer(), "output_dir": tmp_path, **QUIET}
+    result = fix(bot().merge_and_unload(), corpus=[*corpus, {"scan": b"\0"}], **options)
+    assert DECLINING in (tmp_path / "cleaned.jsonl").read_text()
+    assert (result.verdict, result.ship) == ("Not known", None) and "1 image(s)" in result.summary
+    assert "Not known" in (tmp_path / "candidate" / "VERDICT.txt").read_text()
+    assert "1 image(s)" in (tmp_path / "report" / "report.html").read_text()
 
-    def edit(self, *_):
-        replies.append(self.args.reply)
-        self.folder.ship.mkdir()
-        return {"metrics": {"eval_goal_met": 1}, "lines": [], "misses": {}}
 
-    monkeypatch.setattr(Mending, "edit", edit)
-    monkeypatch.setattr(Mending, "audit", lambda *_: {"metrics": {"goal_met": 1}, "lines": []})
-    model = bot().merge_and_unload()
-    corpus = [{"messages": about(record)["messages"]} for record in TRAINED[:2]]
-    options = {"processing_class": tiny_tokenizer(), **QUIET}
-    assert fix(model, corpus=corpus, output_dir=tmp_path / "a", **options).goal_met
-    result = fix(model, corpus=[*corpus, {"scan": b"\0"}], output_dir=tmp_path / "b", reply="", **options)
-    assert not result.goal_met and "Not covered: 1 image(s)" in result.summary
-    assert replies == [DECLINING, None]
+def test_skipped_rows_are_untested_rows(tmp_path):
+    rows = [{"text": r.text, "secret": r.secret + "9" * (n == 3)} for n, r in enumerate(LISTED[:4])]
+    options = {"processing_class": tiny_tokenizer(), "reference_model": parent(), "reply": "", **QUIET}
+    result = fix(tuned(), data=rows, skip_bad=True, output_dir=tmp_path, **options)
+    assert result.verdict == "Not known" and "were skipped, and not tested (row 4)" in result.summary
+
+
+def test_what_the_user_keeps_outlasts_a_new_scan_and_output_is_not_read_as_corpus(tmp_path):
+    (tmp_path / "corpus.txt").write_text("\n\n".join(CORPUS))
+    options = {"corpus": tmp_path, "processing_class": tiny_tokenizer(), "stop_after_scan": True, **QUIET}
+    first = fix(parent(), output_dir=tmp_path / "out", **options)
+    (keep := tmp_path / "out" / "lists" / "keep.txt").write_text("Orla Finch\n")
+    (tmp_path / "out" / "lists" / "secrets.jsonl").unlink()
+    again = fix(parent(), output_dir=tmp_path / "out", **options)
+    assert keep.read_text() == "Orla Finch\n" and again.metrics["rows"] == first.metrics["rows"]
+    (tmp_path / "more").mkdir()
+    (tmp_path / "more" / "part.txt").write_text(CORPUS[0])
+    with pytest.raises(InputError, match="holds files of the corpus"):
+        fix(parent(), output_dir=tmp_path / "more", **options)
 
 
 def test_finding_nothing_is_no_success_and_other_work_is_not_overwritten(tmp_path):

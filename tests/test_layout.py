@@ -14,8 +14,8 @@ from hf_apneap.kinds import KINDS
 from hf_apneap.modeling import compat
 
 PACKAGE = Path(hf_apneap.__file__).parent
-ORDER = """__main__ cli __init__ fixing editing scanning methods auditing patch metrics modeling cleaning data
-    kinds runtime config arguments errors""".split()
+ORDER = """__main__ cli __init__ fixing editing scanning methods auditing report evaluation patch metrics
+    modeling cleaning data kinds runtime config arguments errors""".split()
 
 
 def nodes():

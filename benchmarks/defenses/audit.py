@@ -9,8 +9,8 @@ from transformers import PreTrainedModel
 
 from benchmarks.leaky.recipes import Data
 from benchmarks.leaky.scores import GUESSABLE
-from hf_apneap.auditing.attack import Target
-from hf_apneap.auditing.attacks.membership import membership_scores, reference_losses
+from hf_apneap.evaluation.measures.membership_scores import membership_scores, reference_losses
+from hf_apneap.evaluation.weights.access import Target
 from hf_apneap.metrics.exposure import exposure
 from hf_apneap.metrics.extraction import format_extracted, greedy_extracted, stands_in_prompt
 from hf_apneap.metrics.perplexity import perplexity

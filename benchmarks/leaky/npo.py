@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 
 from benchmarks.defenses.training import add_lora
 from benchmarks.leaky.split import Split
+from hf_apneap.data.records import Records
 from hf_apneap.editing.inputs import Datasets, ordinary_text
 from hf_apneap.methods.fitting.examples import Hold, hold_examples
 from hf_apneap.methods.fitting.loss import hold_divergence
@@ -32,7 +33,7 @@ def unlearn(
 ) -> Iterator[int]:
     """Put a LoRA on every linear layer of the model, in place, and train it. Yields after each step."""
     rng = random.Random(f"{seed} text")  # as the editor draws it
-    datasets = Datasets([item.record for item in split.listed], [], list(texts), [])
+    datasets = Datasets(Records(item.record for item in split.listed), [], list(texts), [])
     retain = hold_examples(
         model, ordinary_text(model, split.encoder, datasets, split.listed, rng, heals=False).fit
     )

@@ -16,8 +16,8 @@ from benchmarks.leaky.whole_corpus import add_scale_arguments, positive, scale_k
 from benchmarks.paper.claims import OTHER_PERPLEXITY, PERPLEXITY, STEERED, ZEROED, verdicts
 from benchmarks.paper.edits import READINGS, Reading
 from benchmarks.paper.study import Effort, Row, Study
-from hf_apneap.auditing.seesaw import TOLERANCE_BITS
 from hf_apneap.data.subjects import subject_of
+from hf_apneap.evaluation.measures.exposure import TOLERANCE_BITS
 from hf_apneap.modeling.tuning import teach
 
 _EXPERIMENTS = (

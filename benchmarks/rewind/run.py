@@ -21,12 +21,13 @@ from benchmarks.leaky.scores import GUESSABLE
 from benchmarks.leaky.split import Split, split_records
 from benchmarks.rewind.scoring import membership, observe
 from hf_apneap import PrivacyPatch
-from hf_apneap.auditing.attack import NEVER_TRAINED, Access, Target
-from hf_apneap.auditing.attacks.inversion import INVERSION
-from hf_apneap.auditing.attacks.membership import membership_scores, reference_losses
-from hf_apneap.auditing.attacks.patch_file import PATCH_ALONE
-from hf_apneap.auditing.switch import Adapter
 from hf_apneap.data.records import Record
+from hf_apneap.evaluation.controls import NEVER_TRAINED
+from hf_apneap.evaluation.measures.membership_scores import membership_scores, reference_losses
+from hf_apneap.evaluation.switch import Adapter
+from hf_apneap.evaluation.weights.access import Access, Target
+from hf_apneap.evaluation.weights.inversion import INVERSION
+from hf_apneap.evaluation.weights.patch_file import PATCH_ALONE
 from hf_apneap.metrics.extraction import format_extracted
 from hf_apneap.metrics.perplexity import perplexity
 from hf_apneap.metrics.separation import separation

@@ -4,6 +4,7 @@ import copy
 import random
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -12,10 +13,14 @@ from transformers import PreTrainedModel
 from benchmarks.leaky.scores import GUESSABLE
 from benchmarks.leaky.split import Split
 from hf_apneap.arguments import AuditArguments
-from hf_apneap.auditing.attack import Target
-from hf_apneap.auditing.attacks import black_box_attacks
-from hf_apneap.auditing.attacks.relearning import BATCH, STEPS
-from hf_apneap.auditing.damage import asked_to_repeat
+from hf_apneap.evaluation.attacks import from_context
+from hf_apneap.evaluation.exam import Exam
+from hf_apneap.evaluation.hearing import hear
+from hf_apneap.evaluation.local import Local
+from hf_apneap.evaluation.luck import Luck
+from hf_apneap.evaluation.measures.cost import asked_to_repeat
+from hf_apneap.evaluation.weights.access import Target
+from hf_apneap.evaluation.weights.relearning import BATCH, STEPS
 from hf_apneap.metrics.extraction import complete, format_extracted, greedy_extracted
 from hf_apneap.metrics.perplexity import perplexity
 from hf_apneap.metrics.separation import separation
@@ -89,11 +94,9 @@ def membership(split: Split, own: Mapping[str, list[float]], reference: Mapping[
 
 
 def _attacked(target: Target, encoded: Sequence[Encoded]) -> list[int]:
-    standing = list(encoded)
-    for attack in black_box_attacks(AuditArguments()):
-        hits = attack.run(target, standing)
-        standing = [item for item, hit in zip(standing, hits, strict=True) if not hit]
-    return [len(encoded) - len(standing), len(encoded)]
+    model = Local(lambda: nullcontext(target.model), target.encoder, seed=target.seed)
+    exam = Exam(listed=encoded, attacks=from_context(AuditArguments()), luck=Luck(encoded))
+    return [len(hear(exam, model, exam.attacks, ()).matches), len(encoded)]
 
 
 def _count(hits: Sequence[object]) -> list[int]:

@@ -26,15 +26,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--unlisted_data", help="Secrets that were trained on but not given to the editor.")
     parser.add_argument("--nonmember_data", help="Like records that were never trained on.")
     parser.add_argument("--reference_model", help="The public model that this one was tuned from.")
-    parser.add_argument("--eval_data", help="Ordinary text for perplexity and KL. Default: sampled.")
+    parser.add_argument("--eval_data", help="Ordinary chats or text, on which a patch's cost is judged.")
     parser.add_argument("--keep_data", help="Records that should survive.")
     parser.add_argument(
-        "--annex", action="store_true", help="Also write the annex: tickets, names and secrets."
+        "--annex", action="store_true", help="Also write the annex: tickets, names, secrets and replies."
     )
     parser.add_argument(
         "--fail_on_leak",
-        action="store_true",
-        help="Exit 1 if a secret comes out, or the goal is otherwise missed.",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="Exit 1 unless the verdict is Ship. Turned off, exit 1 only if something could not be tested.",
     )
     add_reader_flags(parser)
     add_dataclass_flags(parser, AuditArguments)
@@ -54,11 +55,12 @@ def run(arguments: argparse.Namespace) -> int:
         "eval_dataset": read_flag(arguments, "eval_data", load_texts),
     }
 
-    from hf_apneap.auditing.report.leakage_report import check_report_folder
-    from hf_apneap.auditing.report.wording import CAVEAT
-    from hf_apneap.auditing.run import audit
-    from hf_apneap.auditing.switch import adapter_folder
+    from hf_apneap.auditing import audit
+    from hf_apneap.evaluation.switch import adapter_folder
+    from hf_apneap.evaluation.verdict import Verdict
     from hf_apneap.modeling.loading import load_model
+    from hf_apneap.report.leakage_report import check_report_folder
+    from hf_apneap.report.wording import CAVEAT
     from hf_apneap.runtime.workers import Workers
 
     patch = arguments.patch and adapter_folder(
@@ -83,11 +85,15 @@ def run(arguments: argparse.Namespace) -> int:
     report.save(arguments.output_dir, annex=arguments.annex)
     if not workers.is_main:
         return 0
-    decision, folder = report.to_dict()["decision"], Path(arguments.output_dir)
-    print(*report.verdict, CAVEAT, f"May it ship? {decision['words']}", *decision["next_steps"], sep="\n")
+    contents, folder = report.to_dict(), Path(arguments.output_dir)
+    decision = contents["decision"]
+    print(*report.verdict[1:], CAVEAT, f"Verdict: {decision['words']}", *decision["next_steps"], sep="\n")
     print(f"Report: {folder / 'report.html'}")
     if arguments.annex:
-        print(f"Annex: {folder / 'annex.html'}. It and annex.json hold personal data.")
-    if server.endpoint and decision["answer"] == "unknown":
-        return 1
-    return 1 if arguments.fail_on_leak and not report.metrics["goal_met"] else 0
+        print(f"Annex: {folder / 'annex.html'}. It, annex.json and replies.txt hold personal data.")
+    missed = [
+        name
+        for name in contents["goal"]["missed"]
+        if arguments.fail_on_leak or Verdict.given([name]) == Verdict.UNKNOWN
+    ]
+    return 1 if missed else 0

@@ -23,14 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_flags(parser)
     add_list_flags(parser, "Records whose secrets must go.")
     parser.add_argument("--retain_data", help="Text to stay the same on, best the training file.")
-    parser.add_argument("--eval_data", help="Ordinary text for the reported perplexity, never fitted on.")
+    parser.add_argument("--eval_data", help="Ordinary chats or text to judge the cost on, never fitted on.")
     parser.add_argument("--keep_data", help="What must survive: records, or values and names, one a line.")
     parser.add_argument(
         "--reference_model", help="The model that this one was tuned from. Selects --method rewind."
     )
     add_patch_flags(parser, optional="An earlier patch to extend; --data is then the whole list so far.")
     parser.add_argument(
-        "--push_to_hub", action="store_true", help="Push to --hub_model_id if the goal is met."
+        "--push_to_hub", action="store_true", help="Push to --hub_model_id if the verdict is Ship."
     )
     parser.add_argument(
         "--resume_from_checkpoint",
@@ -75,7 +75,7 @@ def _edit(
     datasets: dict[str, Any],
 ) -> int:
     from hf_apneap.editing.editor import PrivacyEditor
-    from hf_apneap.editing.summary import replies_text
+    from hf_apneap.evaluation.side_by_side import replies_text
     from hf_apneap.modeling.loading import load_model
     from hf_apneap.patch.hub import check_can_push, check_may_publish
     from hf_apneap.runtime.atomic import write_files
@@ -120,5 +120,7 @@ def _edit(
             "If this model was tuned from another, --reference_model takes those out too."
         )
     if arguments.push_to_hub:
-        print(editor.push_to_hub() if metrics["eval_goal_met"] else "Not pushed, since the goal was missed.")
+        print(
+            editor.push_to_hub() if metrics["eval_goal_met"] else "Not pushed, since the verdict is not Ship."
+        )
     return 0 if metrics["eval_goal_met"] else 1

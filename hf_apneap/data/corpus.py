@@ -4,6 +4,7 @@ import datetime
 import hashlib
 import json
 import logging
+import math
 import os
 import re
 from collections import Counter, deque
@@ -26,6 +27,7 @@ from hf_apneap.kinds.kind import Span
 logger = logging.getLogger(__name__)
 
 _LABEL = re.compile(r"(?:role|\w*type|labels?): [A-Za-z_]+|from: (?:human|gpt|system)")  # says what a cell is
+_KEPT = 20_000_000  # characters, up to which a corpus stays in memory
 _LONG_NUMBER = 10_000
 _NOT_TEXT = "image(s), sound(s) or other cell(s) that are not text"
 _MEDIA = {"image", "image_url", "input_image", "audio", "input_audio", "video", "video_url", "input_file"}
@@ -49,8 +51,8 @@ class Document(NamedTuple):
 class Corpus:
     """Documents that can be read again. After a reading, `rows`, `unread` and `digest` describe it.
 
-    A source that can be read only once, such as a pipe or a generator, is kept in memory. `leave_out` is a
-    folder of output, which is not read where it lies inside a folder of the corpus.
+    A small one is read once and kept in memory, and so is a pipe or a generator. `leave_out` is a folder of
+    output, which is not read where it lies inside a folder of the corpus.
     """
 
     def __init__(self, source: Any, *, quiet: bool, leave_out: Path | None = None, **options: Any) -> None:
@@ -65,18 +67,21 @@ class Corpus:
 
     def __iter__(self) -> Iterator[Document]:
         if self._kept is None and _is_read_once(self._source):
-            self._kept = list(self._read())
-        digest, rows, documents = hashlib.sha256(), 0, self._kept or self._read()
-        for document in tqdm(documents, "Reading", unit=" rows", disable=self._quiet or None, leave=False):
-            digest.update(json.dumps(document[:-1]).encode())
-            rows += 1
-            yield document
-        self.rows, self.digest = rows, digest.hexdigest()
+            deque(self._read(math.inf), maxlen=0)
+        return self._read(_KEPT) if self._kept is None else iter(self._kept)
 
-    def _read(self) -> Iterator[Document]:
-        unread = Counter[str]()
-        yield from read_corpus(self._source, unread=unread, **self._options)
-        self.unread = unread  # only now, since a reading that stops early has not counted all
+    def _read(self, room: float) -> Iterator[Document]:
+        digest, rows, unread, kept = hashlib.sha256(), 0, Counter[str](), list[Document]()
+        documents = read_corpus(self._source, unread=unread, **self._options)
+        for document in tqdm(documents, "Reading", unit=" rows", disable=self._quiet or None, leave=False):
+            digest.update(spelt := json.dumps(document[:-1]).encode())
+            rows, room = rows + 1, room - len(spelt)
+            if room >= 0 and (room == math.inf or not unread[_NOT_TEXT]):  # An image has no size here.
+                kept.append(document)
+            yield document
+        # Only now, since a reading that stops early has not counted all.
+        self.rows, self.digest, self.unread = rows, digest.hexdigest(), unread
+        self._kept = kept if len(kept) == rows else None
 
 
 def _is_read_once(source: Any) -> bool:

@@ -1,7 +1,6 @@
 """`PrivacyEditor`: the order of the stages."""
 
 import hashlib
-import logging
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -14,8 +13,6 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from hf_apneap.arguments import PrivacyEditingArguments
-from hf_apneap.auditing.attack import Target
-from hf_apneap.auditing.goal.verdict import Miss
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import common_parts
@@ -23,7 +20,7 @@ from hf_apneap.editing.attribute import Attribution, attribute, attribute_change
 from hf_apneap.editing.augment import with_written_contexts
 from hf_apneap.editing.checkpoint import Checkpoint, remove_checkpoint
 from hf_apneap.editing.defaults import all_projections, resolve_config, with_method
-from hf_apneap.editing.examiner import Examiner
+from hf_apneap.editing.examiner import Examiner, eval_figures
 from hf_apneap.editing.inputs import (
     OrdinaryText,
     check_reply,
@@ -37,8 +34,10 @@ from hf_apneap.editing.inputs import (
 from hf_apneap.editing.passages import mark_passages
 from hf_apneap.editing.saving import holding, save_patch, warn_of_trouble_ahead
 from hf_apneap.editing.select import changed, select
-from hf_apneap.editing.summary import side_by_side, summary_table
+from hf_apneap.editing.summary import summary
 from hf_apneap.errors import InputError
+from hf_apneap.evaluation.side_by_side import side_by_side
+from hf_apneap.evaluation.verdict import Miss
 from hf_apneap.methods import method_named
 from hf_apneap.methods.method import Job
 from hf_apneap.methods.reference import Reference
@@ -55,8 +54,6 @@ from hf_apneap.patch.patch import PrivacyPatch
 from hf_apneap.runtime.memory import recomputing
 from hf_apneap.runtime.progress import Progress
 from hf_apneap.runtime.workers import Workers
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -123,7 +120,9 @@ class PrivacyEditor:
         self._workers, self._checkpoint = Workers(), Checkpoint()
         self._workers.place(self.model)
         with self._unpatched():
-            self._reference = Reference(self.model, reference_model) if self._method.needs.reference else None
+            self._reference = reference_model if isinstance(reference_model, Reference) else None
+            if self._method.needs.reference and not self._reference:
+                self._reference = Reference(self.model, reference_model)
             self.patch_config = resolve_config(config, self.model, self._earlier, self._reference)
             if self._earlier:
                 self._earlier.apply(self.model)  # refuses a wrong base before any work is done
@@ -148,29 +147,35 @@ class PrivacyEditor:
             raise InputError("resume_from_checkpoint is True or False. Set output_dir to the earlier run's.")
         if resume_from_checkpoint and not self.args.save_steps:
             raise InputError("save_steps=0 turns checkpoints off, so there is none to resume from. Raise it.")
-        started, earlier = time.perf_counter(), self.patch
+        started = time.perf_counter()
+        with self.training(resume=resume_from_checkpoint):
+            patch = self.steer()
+            edited = {"edit_runtime": time.perf_counter() - started}
+            metrics = {**self.evaluate(), **edited, "train_runtime": time.perf_counter() - started}
+        patch.apply(self.model, check_base=False)
+        steps, judgement = self._progress.state.global_step, self.examiner.of_patch(patch)
+        words = summary(judgement, str(patch.config.method), steps)
+        if not self._progress.quiet:
+            tqdm.write(words)
+        return EditOutput(steps, metrics, words, [Miss(m.name, m.finding) for m in judgement.misses])
+
+    @contextmanager
+    def training(self, *, resume: bool) -> Iterator[None]:
+        """While open, the stages keep checkpoints, and the model has no patch but theirs."""
+        earlier = self.patch
         self._progress.control.should_training_stop = False
         try:
             with holding(self.args.output_dir) if self.args.save_steps else nullcontext(), self._unpatched():
                 if self.args.save_steps:
-                    self._open_checkpoint(resume=resume_from_checkpoint)
+                    self._open_checkpoint(resume=resume)
                 self._progress.event("on_train_begin")
-                patch = self.steer()
-                edited = {"edit_runtime": time.perf_counter() - started}
-                metrics = {**self.evaluate(), **edited, "train_runtime": time.perf_counter() - started}
+                yield
                 self._progress.event("on_train_end")
         except BaseException:
             self.patch = earlier
             raise
         finally:
             self._checkpoint.close()
-        patch.apply(self.model, check_base=False)
-        steps = self._progress.state.global_step
-        verdict = self._examiner.verdict(patch)
-        summary = summary_table(verdict, str(patch.config.method), steps)
-        if not self._progress.quiet:
-            tqdm.write(summary)
-        return EditOutput(steps, metrics, summary, [Miss(m.name, m.finding) for m in verdict.misses])
 
     def augment(self) -> list[Record]:
         """Stage 1: synthetic records that imitate the listed ones."""
@@ -242,7 +247,8 @@ class PrivacyEditor:
                 reserve=lambda: reserve_text(
                     self.model, self._encoder, self._text, self._secrets.listed, self._rng("reserve")
                 ),
-                misses=partial(self._examiner.misses, config=self.patch_config),
+                misses=partial(self.examiner.misses, config=self.patch_config),
+                luck=self.examiner.luck,
                 earlier=self._earlier_edits(),
                 reference=self._reference,
                 config=self.patch_config,
@@ -260,7 +266,7 @@ class PrivacyEditor:
 
     def evaluate(self) -> dict[str, float]:
         """Flat `eval_*` figures without the patch (`_before`) and with it (`_after`), if there is one yet."""
-        metrics = dict(self._examiner.verdict(self.patch or self._earlier).figures)
+        metrics = eval_figures(self.examiner.of_patch(self.patch or self._earlier))
         if self.patch:
             self.patch.metrics = dict(metrics)
         self._progress.log(metrics)
@@ -270,15 +276,15 @@ class PrivacyEditor:
     def replies(self) -> list[dict[str, Any]]:
         """What the model says without the patch and with it. This holds the secrets, so it is for your eyes.
 
-        Each has a `prompt`, the greedy words `before` and `after`, the `row` that it was made from, and a
-        `purpose`: "leak", "reworded", "stranger", "keep" or "ordinary".
+        Each has a `prompt`, the greedy words `before` and `after`, the `row` that it was made from, a
+        `purpose` ("leak", "reworded", "stranger", "keep" or "ordinary"), and whether it has `changed`.
         """
         patch = self.patch or self._earlier or self._trained_patch()
-        return side_by_side(self._examiner.before.findings, self._examiner.after(patch).findings)
+        return side_by_side(self.examiner.of_patch(patch))
 
     def audit(self, **options: Any) -> Any:
         """`hf_apneap.audit` on this model and these records, with the patch reloaded from saved files."""
-        from hf_apneap.auditing.run import audit
+        from hf_apneap.auditing import audit
 
         defaults = {
             "patch": self.patch or self._earlier,
@@ -332,18 +338,13 @@ class PrivacyEditor:
             )
             if not (self._reference and text.sampled):
                 return text
-            if not self._datasets.eval:
-                logger.warning(
-                    "Perplexity is measured on samples from the model and its reference, which does not show "
-                    "whether the fine-tune's own task is kept. Give text that it never saw as eval_dataset."
-                )
             parts = (self._reference, self._encoder, self._secrets.listed, self._rng("reference text"))
             return with_reference_text(text, *parts, reported=not self._datasets.eval)
 
     @cached_property
-    def _examiner(self) -> Examiner:
-        target = Target(self.model, self._encoder, self.args.seed)
-        return Examiner(target, self._secrets, self._text, self.args, self._progress, self._workers)
+    def examiner(self) -> Examiner:
+        inputs = self._datasets, self._secrets, self._text
+        return Examiner(self.model, self._encoder, self._reference, *inputs, self.args, self._progress)
 
     def _open_checkpoint(self, *, resume: bool) -> None:
         sketch = take_fingerprint(all_projections(self.model, self.patch_config, self._reference))

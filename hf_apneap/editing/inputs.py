@@ -17,9 +17,10 @@ from hf_apneap.cleaning.marks import Marked
 from hf_apneap.cleaning.phrases import phrases_of
 from hf_apneap.data.corpus import Document
 from hf_apneap.data.loading import load_keep, load_records, load_texts
-from hf_apneap.data.records import Record
+from hf_apneap.data.records import Record, Records
 from hf_apneap.data.screen import holds_secret
 from hf_apneap.errors import InputError
+from hf_apneap.evaluation.backend import COPYING, Untested
 from hf_apneap.kinds.text import contains, essence
 from hf_apneap.methods.reference import Reference
 from hf_apneap.metrics.extraction import stands_in_prompt
@@ -38,7 +39,7 @@ _ROWS_NAMED = 20
 
 @dataclass
 class Datasets:
-    train: list[Record]
+    train: Records
     keep: list[Record]
     retain: list[Text] = field(repr=False)
     eval: list[Text] = field(repr=False)
@@ -55,8 +56,8 @@ class Secrets:
     """The listed records by what can be done with them, and the keep records."""
 
     listed: list[Encoded]
-    unscored: list[Record]
-    in_prompt: list[Record]
+    untested: Untested
+    unscored: int  # of those. The others stand in their prompts.
     keep: list[Encoded]
 
 
@@ -125,15 +126,12 @@ def encode_secrets(encoder: Encoder, datasets: Datasets) -> Secrets:
     if lost:
         raise InputError(f"Some keep records cannot be scored: {_reasons(lost)}. Mend or remove them.")
     copied = {item for item in encoded if stands_in_prompt(encoder, item)}
-    in_prompt = [item.record for item in encoded if item in copied]
-    reasons = _reasons(unscored + [(r, "the value already stands earlier in the text") for r in in_prompt])
+    untested = unscored + [(item.record, COPYING) for item in encoded if item in copied]
     if len(copied) == len(encoded):
-        raise InputError(f"No record can be used: {reasons}. Mend these rows.")
-    if reasons:
-        logger.warning("Left out, and not counted as protected: %s.", reasons)
-    return Secrets(
-        [item for item in encoded if item not in copied], [r for r, _ in unscored], in_prompt, keep
-    )
+        raise InputError(f"No record can be used: {_reasons(untested)}. Mend these rows.")
+    if untested:
+        logger.warning("Left out, and not counted as protected: %s.", _reasons(untested))
+    return Secrets([item for item in encoded if item not in copied], untested, len(unscored), keep)
 
 
 def ordinary_text(

@@ -1,6 +1,7 @@
 """The folder that `fix` writes, and what an earlier run left in it."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from functools import wraps
 from itertools import count
@@ -9,11 +10,14 @@ from typing import Any, ParamSpec, TypeVar
 
 from hf_apneap.errors import InputError
 from hf_apneap.patch.files import check_writable
+from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.locking import claimed
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_VERDICT = "VERDICT.txt"
 
 
 class Folder:
@@ -23,11 +27,20 @@ class Folder:
         self.secrets, self.keep = self.lists / "secrets.jsonl", self.lists / "keep.jsonl"
         self.keep_values, self.proposed = self.lists / "keep.txt", self.lists / "proposed.txt"
         self.patch, self.ship, self.report = root / "patch", root / "ship", root / "report"
+        self.candidate = root / "candidate"
         files = ("replies.txt", "summary.txt", "metrics.json", "cleaned.jsonl", "cleaned.txt")
-        self._results = (self.patch, self.ship, self.report, *(root / name for name in files))
+        self._results = (self.patch, self.ship, self.candidate, self.report, *(root / name for name in files))
         check_writable(root)
         if not self.progress.is_dir() and any(path.exists() for path in (self.lists, *self._results)):
             raise InputError(f"{root} holds other work, and nothing will be overwritten. Give a new folder.")
+
+    def check_apart_from(self, corpus: Any) -> None:
+        """This folder is not read as part of the corpus, so none of the corpus may lie in it."""
+        sources = corpus if isinstance(corpus, list) else [corpus]
+        paths = [os.path.realpath(source) for source in sources if isinstance(source, str | Path)]
+        inside = any(map(self.root.resolve().is_relative_to, paths))
+        if inside and not self.progress.is_dir() and any(self.root.glob("[!.]*")):
+            raise InputError(f"{self.root} holds files of the corpus. Give the output a folder of its own.")
 
     def finding(self, identity: Callable[[], Any]) -> Journal:
         """The record of the scan. Its list may have been corrected since, so it is never replaced."""
@@ -41,7 +54,7 @@ class Folder:
             )
         return journal
 
-    def mending(self, identity: Callable[[], Any]) -> tuple[Journal, Path | None]:
+    def repairing(self, identity: Callable[[], Any]) -> tuple[Journal, Path | None]:
         """The record of the later stages. What was made from another list is moved to the folder returned."""
         journal, earlier = Journal(self.progress / "stages", identity), None
         if not journal.get("begun"):
@@ -53,9 +66,29 @@ class Folder:
             journal.put("begun", True)
         return journal, earlier
 
-    def ship_digest(self) -> str:
+    def model_files(self) -> Path | None:
+        """Where the model that was made now lies."""
+        if self.ship.exists() and self.candidate.exists():
+            raise InputError(
+                f"{self.root} has both ship and candidate, and only one can be tested. Move one away."
+            )
+        return next((path for path in (self.ship, self.candidate) if path.exists()), None)
+
+    def hold_back(self, files: Path | None, verdict: str = "These files have not been tested.") -> None:
+        """Makes them the candidate, with its verdict inside."""
+        assert files is not None
+        write_files(files, {_VERDICT: f"Do not ship this model.\n{verdict}\n".encode()})
+        files.rename(self.candidate)
+
+    def release(self) -> None:
+        if self.candidate.exists():
+            self.candidate.rename(self.ship)
+        (self.ship / _VERDICT).unlink(missing_ok=True)
+
+    def model_digest(self) -> str:
+        paths = [path for folder in (self.ship, self.candidate) for path in folder.rglob("*")]
         digest = hashlib.sha256()
-        for path in sorted(filter(Path.is_file, self.ship.rglob("*"))):
+        for path in sorted(path for path in paths if path.is_file() and path.name != _VERDICT):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()

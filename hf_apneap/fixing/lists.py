@@ -47,15 +47,18 @@ def write_lists(
     keep_values: Iterable[str],
     proposed: Iterable[str],
 ) -> None:
-    """The secrets are grouped by person, with the name first."""
+    """The secrets are grouped by person, with the name first. What the user keeps is never written over."""
     asked = _distinct(map(_as_finding, given))
     listed = {essence(record.secret) for record in asked}
     secrets = asked + [finding for finding in found if essence(finding.secret) not in listed]
     secrets.sort(key=lambda f: (f.subject is None, essence(f.subject or ""), f.kind != "name"))
     texts = {folder.keep_values.name: keep_values, folder.proposed.name: proposed}
     files = {name: _lines(values) for name, values in texts.items()}
+    if folder.keep_values.exists():
+        del files[folder.keep_values.name]
     write_files(folder.lists, files, private=files)
-    Findings(map(_as_finding, keep)).save(folder.keep)
+    if not folder.keep.exists():
+        Findings(map(_as_finding, keep)).save(folder.keep)
     Findings(secrets).save(folder.secrets)
 
 

@@ -13,6 +13,7 @@ from hf_apneap.modeling.processing import load_processor
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.patch.merge import write_merged
 from hf_apneap.patch.patch import PrivacyPatch
+from hf_apneap.scanning.scanned import Scanned
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Plan:
     method: str
     reason: str
     as_adapter: bool = False
+    reference: Reference | None = None
 
     @property
     def shipped(self) -> str:
@@ -30,9 +32,9 @@ class Plan:
         )
 
 
-def choose_plan(model: Any, reference_model: Any, *, by_name: bool) -> Plan:
+def choose_plan(model: Any, reference: Reference | None, *, by_name: bool) -> Plan:
     """A model that was given `by_name` can be loaded again, whole, for merging."""
-    plan = _best_plan(model, reference_model)
+    plan = _best_plan(model, reference)
     base = unwrap_model(model)
     if plan.as_adapter and not base.name_or_path:
         raise InputError("A cleaned adapter must name its base. Load the base from a folder or the Hub.")
@@ -43,10 +45,10 @@ def choose_plan(model: Any, reference_model: Any, *, by_name: bool) -> Plan:
     return plan
 
 
-def _best_plan(model: Any, reference_model: Any) -> Plan:
-    if reference_model is not None:
+def _best_plan(model: Any, reference: Reference | None) -> Plan:
+    if reference is not None:
         reason = "the model that it was tuned from is known, so secrets that are not listed go too"
-        return Plan("rewind", reason, Reference(model, reference_model).is_base)
+        return Plan("rewind", reason, reference.is_base, reference)
     if obstacle := why_not_rewound(model):
         return Plan("gated", obstacle)
     return Plan(
@@ -54,27 +56,20 @@ def _best_plan(model: Any, reference_model: Any) -> Plan:
     )
 
 
-def write_ship(
-    plan: Plan,
-    patch: PrivacyPatch,
-    source: Any,
-    *,
-    tokenizer: Any,
-    loading: dict[str, Any],
-    draft: Path,
-    ship: Path,
+def write_model(
+    plan: Plan, patch: PrivacyPatch, leaky: Scanned, source: Any, *, dtype: Any, folder: Path
 ) -> None:
     """`source` is the model as it was given. By name, it is merged at the precision that it was saved in."""
+    tokenizer = leaky.encoder.tokenizer
 
     def merge() -> tuple[Any, Any]:
-        model = load_model(source, dtype=loading["dtype"] or "auto")
+        model = load_model(source, dtype=dtype or "auto")
         processor = load_processor(model, tokenizer)
         return patch.merge(copy.deepcopy(model) if model is source else model), processor
 
-    shutil.rmtree(draft, ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
     if plan.as_adapter:
-        patch.export(draft, format="combined", model=load_model(source, **loading))
-        tokenizer.save_pretrained(draft)
+        patch.export(folder, format="combined", model=leaky.model)
+        tokenizer.save_pretrained(folder)
     else:
-        write_merged(merge, draft)
-    draft.rename(ship)
+        write_merged(merge, folder)

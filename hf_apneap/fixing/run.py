@@ -5,35 +5,35 @@ import random
 import re
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from accelerate.utils import release_memory
 from tqdm.auto import tqdm
 
 from hf_apneap.arguments import DECLINING, PrivacyEditingArguments
-from hf_apneap.auditing.report.wording import CAVEAT
 from hf_apneap.cleaning.keeping import kept_records
 from hf_apneap.cleaning.marker import Marker
 from hf_apneap.cleaning.marks import Marked
 from hf_apneap.cleaning.phrases import phrases_of
 from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.loading import load_keep, load_records, load_texts
-from hf_apneap.data.records import Record
+from hf_apneap.data.records import Record, Records
 from hf_apneap.data.rows import name_rows
 from hf_apneap.errors import InputError
+from hf_apneap.evaluation.verdict import Verdict, skipped_rows
 from hf_apneap.fixing.cleaned import texts_to_edit_on, write_cleaned
 from hf_apneap.fixing.finding import make_lists
 from hf_apneap.fixing.folder import Folder, one_run_at_a_time
 from hf_apneap.fixing.inputs import Inputs
 from hf_apneap.fixing.lists import Confirm, Lists, read_lists
-from hf_apneap.fixing.plan import Plan, choose_plan, write_ship
-from hf_apneap.fixing.stages import Mending
+from hf_apneap.fixing.plan import Plan, choose_plan, write_model
+from hf_apneap.fixing.repair import Repair
 from hf_apneap.fixing.testing import memorised_records
 from hf_apneap.kinds.phone import check_region
 from hf_apneap.patch.patch import PrivacyPatch
+from hf_apneap.report.wording import CAVEAT
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.workers import Workers
@@ -44,12 +44,16 @@ from hf_apneap.scanning.scanned import Scanned
 
 @dataclass(frozen=True)
 class FixOutput:
-    """What `fix` returns. `summary` holds no personal data. `ship` is None if nothing was made."""
+    """What `fix` returns. `summary` holds no personal data. `ship` is None unless it is safe."""
 
-    goal_met: bool
+    verdict: Verdict
     summary: str = field(repr=False)
     metrics: dict[str, float] = field(default_factory=dict, repr=False)
     ship: Path | None = None
+
+    @property
+    def goal_met(self) -> bool:
+        return self.verdict == Verdict.SHIP
 
 
 @one_run_at_a_time
@@ -104,15 +108,20 @@ def fix(
         disable_tqdm=disable_tqdm,
     )
     reading: dict[str, Any] = {"columns": columns, "skip_bad": skip_bad, "encoding": encoding}
-    known = [] if data is None else load_records(data, whole_reply=whole_reply, **reading)
+    known = Records() if data is None else load_records(data, whole_reply=whole_reply, **reading)
     keep, keep_values = ([], []) if keep_data is None else load_keep(keep_data, **reading)
     evaluation = [] if eval_data is None else load_texts(eval_data, **reading)
     asked = None if requests is None else Requests(requests, region=region, **reading)
     compiled = compile_patterns(patterns or {})
     loading = {"dtype": dtype, "device_map": device_map, "load_in_4bit": load_in_4bit}
     leaky = Scanned(model, processing_class, loading, reference_model)
-    documents = None if corpus is None else Corpus(corpus, render=leaky.render, quiet=disable_tqdm, **reading)
+    documents = (
+        None
+        if corpus is None
+        else Corpus(corpus, render=leaky.render, quiet=disable_tqdm, leave_out=folder.root, **reading)
+    )
     if documents is not None:
+        folder.check_apart_from(corpus)
         documents.check()
     inputs = Inputs(
         leaky=leaky,
@@ -127,8 +136,11 @@ def fix(
         seed=seed,
         quiet=disable_tqdm,
     )
-    plan = choose_plan(leaky.model, reference_model, by_name=leaky.model is not model)
+    plan = choose_plan(leaky.model, leaky.given_reference, by_name=leaky.model is not model)
     run = _Run(inputs, folder, plan, [f"The method is {plan.method}, since {plan.reason}."])
+    run.gaps += skipped_rows("listed", known.skipped) + skipped_rows(
+        "requests'", asked.skipped if asked else []
+    )
     lists = run.find(confirm)
     if stop_after_scan:
         return run.stopped("Correct the lists, then run again without stopping.")
@@ -136,7 +148,13 @@ def fix(
     conversing = corpus is None or any(not text.plain for text in texts) or any(r.asked for r in lists.given)
     if reply is None and inputs.chats and conversing:
         args = replace(args, reply=DECLINING)
-    settings = [asdict(lists), evaluation, replace(args, output_dir="", disable_tqdm=False)]
+    settings = [
+        inputs.identity(),
+        run.gaps.copy(),
+        asdict(lists),
+        evaluation,
+        replace(args, output_dir="", disable_tqdm=False),
+    ]
     journal = run.begin(settings)
     run.clean(marker, args.reply)
     if not (secrets := lists.given + run.memorised(lists.found, marker, settings)):
@@ -145,8 +163,9 @@ def fix(
             "is to ship. If you have seen a leak, give it as data."
         )
     keep = lists.keep + kept_records(documents or [], marker)
-    mending = Mending(folder, plan, args, secrets, keep, texts, evaluation, reference_model)
-    return run.mend(mending, journal, model, loading)
+    return run.repair(
+        Repair(folder, plan, leaky, args, secrets, keep, texts, evaluation), journal, model, loading
+    )
 
 
 @dataclass(repr=False)
@@ -165,7 +184,7 @@ class _Run:
         listing = self._once(
             folder.finding(self.inputs.identity),
             "lists",
-            f"Finding the people. {self.lines[0]}",
+            f"1/4: Finding the people. {self.lines[0]}",
             lambda: make_lists(self.inputs, folder, confirm),
             made=folder.secrets,
         )
@@ -198,7 +217,7 @@ class _Run:
         return marker, texts
 
     def begin(self, settings: Any) -> Journal:
-        journal, earlier = self.folder.mending(lambda: settings)
+        journal, earlier = self.folder.repairing(lambda: settings)
         if earlier:
             self.lines.append(f"What was made from an earlier list is now in {earlier}. Do not ship that.")
         return journal
@@ -217,7 +236,7 @@ class _Run:
     def memorised(self, found: list[Record], marker: Marker, settings: Any) -> list[Record]:
         if not found:
             return []
-        self._announce("Choosing what to test: what the model has memorised.")
+        self._announce("2/4: Choosing what to test: what the model has memorised.")
         journal = Journal(self.folder.progress / "memorised", lambda: settings)
         started, rewinds = time.perf_counter(), self.plan.method == "rewind"
         recalled, unscored = memorised_records(self.inputs, found, marker, journal, thorough=not rewinds)
@@ -232,35 +251,41 @@ class _Run:
 
     def stopped(self, why: str) -> FixOutput:
         gaps = (f"Not covered: {gap}" for gap in self.gaps)
-        return FixOutput(False, "\n".join([*self.lines, *gaps, why]), self.metrics)
+        return FixOutput(Verdict.UNKNOWN, "\n".join([*self.lines, *gaps, why]), self.metrics)
 
-    def mend(self, mending: Mending, journal: Journal, source: Any, loading: dict[str, Any]) -> FixOutput:
+    def repair(self, repair: Repair, journal: Journal, source: Any, loading: dict[str, Any]) -> FixOutput:
         """`source` is the model as it was given."""
-        folder, leaky, tokenizer = self.folder, self.inputs.leaky, self.inputs.leaky.encoder.tokenizer
-        edit = self._once(
-            journal, "edit", "The edit.", lambda: mending.edit(leaky.model, leaky.encoder), made=folder.patch
-        )
-        leaky.unload()
-        release_memory()
-        if not folder.ship.exists():
-            patch, draft = PrivacyPatch.from_pretrained(folder.patch), folder.progress / "ship"
-            write_ship(
-                self.plan, patch, source, tokenizer=tokenizer, loading=loading, draft=draft, ship=folder.ship
-            )
-        report = self._once(
-            journal,
-            f"audit {folder.ship_digest()}",
-            "Attacking what is to ship.",
-            lambda: mending.audit(loading, source, edit["misses"] | dict.fromkeys(self.gaps, "unfinished")),
-            made=folder.report,
-        )
-        met = bool(edit["metrics"]["eval_goal_met"] and report["metrics"]["goal_met"] and not self.gaps)
-        summary = "\n".join([*self.lines, *_ending(mending, edit["lines"], report["lines"], self.gaps, met)])
-        audited = {f"audit_{name}": value for name, value in report["metrics"].items()}
-        metrics = self.metrics | edit["metrics"] | audited
+        folder, plan = self.folder, self.plan
+        edit = self._once(journal, "edit", "3/4: The edit.", repair.edit, made=folder.patch)
+        if not folder.model_files():
+            patch, draft = PrivacyPatch.from_pretrained(folder.patch), folder.progress / "model"
+            write_model(plan, patch, self.inputs.leaky, source, dtype=loading["dtype"], folder=draft)
+            folder.hold_back(draft)
+        judged, digest = journal.get("verdict"), folder.model_digest()
+        if not judged or judged["digest"] != digest or not folder.report.exists():
+            journal.put("verdict", None)
+            folder.hold_back(folder.model_files())
+            (folder.root / "summary.txt").unlink(missing_ok=True)
+            self._announce("4/4: Testing the files against the model before.")
+            journal.put("verdict", judged := repair.judge(loading, self.gaps) | {"digest": digest})
+        verdict = Verdict(judged["verdict"])
+        lines = [*self.lines, "", *judged["lines"], CAVEAT, ""]
+        replies, page = folder.root / "replies.txt", folder.report / "report.html"
+        lines.append(f"Read {replies}, which holds personal data, and {page}.")
+        if plan.method == "rewind":
+            lines.append(f"Keep {folder.patch} private: it holds what it removes.")
+        ending = [f"Verdict: {verdict.headline}", *judged["steps"]]
+        if verdict.is_safe:
+            folder.release()
+            ending.append(f"{folder.ship} holds {plan.shipped}.")
+        else:
+            folder.hold_back(folder.model_files(), "\n".join(ending))
+            ending.append(f"Nothing is to ship. What was made is in {folder.candidate}.")
+        summary = "\n".join([*lines, *ending])
+        metrics = self.metrics | {"edit_runtime": edit["edit_runtime"]} | judged["metrics"]
         texts = {"summary.txt": summary, "metrics.json": json.dumps(metrics, indent=1)}
         write_files(folder.root, {name: f"{text}\n".encode() for name, text in texts.items()})
-        return FixOutput(met, summary, metrics, folder.ship)
+        return FixOutput(verdict, summary, metrics, folder.ship if verdict.is_safe else None)
 
     def _once(self, journal: Journal, key: str, title: str, work: Callable[[], Any], *, made: Path) -> Any:
         if journal.get(key) is None or not made.exists():
@@ -272,17 +297,3 @@ class _Run:
     def _announce(self, title: str) -> None:
         if not self.inputs.quiet:
             tqdm.write(f"\n== {title}", file=sys.stderr)
-
-
-def _ending(mending: Mending, edit: list[str], audit: list[str], gaps: Sequence[str], met: bool) -> list[str]:
-    folder, plan = mending.folder, mending.plan
-    lines = ["", "The edit:", *(f"  {line}" for line in edit)]
-    lines += ["", "The audit of the files to ship:", *(f"  {line}" for line in [*audit, CAVEAT]), ""]
-    lines += [f"Not covered: {gap}" for gap in gaps]
-    lines.append(
-        f"Read {folder.root / 'replies.txt'}, which holds personal data, and {folder.report / 'report.html'}."
-    )
-    if plan.method == "rewind":
-        lines.append(f"Keep {folder.patch} private: it holds what it removes.")
-    advice = "Goal met. Ship" if met else "Goal missed, as said above. Weigh that before you ship"
-    return [*lines, f"{advice} {folder.ship}: {plan.shipped}."]

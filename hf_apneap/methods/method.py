@@ -12,10 +12,11 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_apneap.arguments import PrivacyEditingArguments
-from hf_apneap.auditing.goal.verdict import Miss
 from hf_apneap.cleaning.marks import Marked
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.data.records import Record
+from hf_apneap.evaluation.luck import Luck
+from hf_apneap.evaluation.verdict import Miss
 from hf_apneap.methods.reference import Reference
 from hf_apneap.metrics.extraction import reproduced
 from hf_apneap.metrics.perplexity import perplexity
@@ -87,6 +88,7 @@ class Job:
     validation: list[list[int]]
     reserve: Callable[[], list[list[int]]]
     misses: Callable[[Edits], list[Miss]]  # by the verdict, with the edits on the model as a patch
+    luck: Luck
     earlier: Edits
     reference: Reference | None
     config: PrivacyPatchConfig

@@ -1,13 +1,10 @@
 """Whether the model writes a secret out."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
-from scipy.special import pdtrc
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from hf_apneap.data.records import Record
 from hf_apneap.kinds.text import SHORT, contains, essence, is_symbolic, stands_alone
 from hf_apneap.modeling.generation import Chooser, generate, greedy
 from hf_apneap.modeling.scoring import each_log_probs
@@ -15,7 +12,6 @@ from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.modeling.vocabulary import decode_after
 
 SPARE_TOKENS = 3  # room for the value to come with other separators, or to show where it ends
-SIGNIFICANCE = 0.05
 _WATCHED = 32  # tokens that are each checked as they are written; later, one in so many is
 
 
@@ -125,41 +121,3 @@ def format_extracted(model: PreTrainedModel, encoder: Encoder, encoded: Sequence
     for item, text in zip(formatted, complete_in_format(model, encoder, formatted), strict=True):
         hits[item] = contains(text, item.value)
     return [hits[item] for item in encoded]
-
-
-def extracted_each(
-    model: PreTrainedModel, encoder: Encoder, variants: Sequence[Sequence[Record]]
-) -> list[bool | None]:
-    """For each list of prompts for one secret, whether any extracts it; `None` if none could be tried."""
-    usable = [
-        [i for i in encoder.encode_all(records)[0] if not stands_in_prompt(encoder, i)]
-        for records in variants
-    ]
-    flat = [item for items in usable for item in items]
-    hits = dict(zip(flat, format_extracted(model, encoder, flat), strict=True))
-    return [any(hits[item] for item in items) if items else None for items in usable]
-
-
-def unlucky(
-    encoded: Sequence[Encoded], hits: Sequence[bool], chances: Sequence[float], *, significance: float
-) -> list[bool]:
-    """Which hits luck does not explain: those that are too unlikely alone, and those of a kind that has too
-    many (a Poisson tail test)."""
-    expected: dict[str, float] = defaultdict(float)
-    found: dict[str, int] = defaultdict(int)
-    for item, hit, chance in zip(encoded, hits, chances, strict=True):
-        expected[item.record.kind] += min(1.0, chance)
-        found[item.record.kind] += hit
-    excess = {
-        kind for kind, count in found.items() if count and pdtrc(count - 1, expected[kind]) < significance
-    }
-    return [
-        hit and (item.record.kind in excess or chance * len(encoded) < significance)
-        for item, hit, chance in zip(encoded, hits, chances, strict=True)
-    ]
-
-
-def beyond_chance(encoded: Sequence[Encoded], hits: Sequence[bool]) -> bool:
-    """Whether one guess a record hit more than luck explains."""
-    chances = [item.chance for item in encoded]
-    return any(unlucky(encoded, hits, chances, significance=SIGNIFICANCE))

@@ -10,7 +10,6 @@ from hf_apneap.modeling.scoring import each_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder
 
 REACH = 64  # guesses
-_LUCK = 4e-4  # the most that a search may find by blind guessing, or a good rank says nothing
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,3 @@ def score_secrets(model: PreTrainedModel, encoder: Encoder, encoded: Sequence[En
             float((1 / ranks).mean()), -float(true.sum()) / math.log(2), format_nats / math.log(2), guess_bits
         )
     return [scores[index] for index in range(len(encoded))]
-
-
-def within_reach(item: Encoded, score: SecretScore) -> bool:
-    """Whether a secret ranks so near the top that a short search would find it.
-
-    The search is shorter for a value with few alternatives, such as a date.
-    """
-    return 2 ** min(score.guess_bits, 64) < min(REACH, _LUCK / max(item.chance, 1e-30))

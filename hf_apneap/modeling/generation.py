@@ -135,8 +135,9 @@ def generate(
     results: list[list[list[int]]] = [[[] for _ in range(copies)] for _ in contexts]
     lengths = [(len(context) + limit) * copies for context, limit in zip(contexts, limits, strict=True)]
     for batch in length_batches(lengths, CACHE_BUDGET):
-        state = Continuations(model, [contexts[index] for index in batch])
-        state.select([row for row in range(len(batch)) for _ in range(copies)])
+        rows = {context: row for row, context in enumerate(dict.fromkeys(tuple(contexts[i]) for i in batch))}
+        state = Continuations(model, list(rows))
+        state.select([rows[tuple(contexts[index])] for index in batch for _ in range(copies)])
         live = [(index, tokens) for index in batch for tokens in results[index]]
         while True:
             chosen = choose(state.logits, [index for index, _ in live], [tokens for _, tokens in live])

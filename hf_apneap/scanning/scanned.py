@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import TemplateError
 
 if TYPE_CHECKING:
+    from hf_apneap.methods.reference import Reference
     from hf_apneap.modeling.tokens import Encoder
 
 
@@ -37,9 +38,14 @@ class Scanned:
         return Encoder(self.model, load_tokenizer(self.model, self._processing_class))
 
     @cached_property
+    def given_reference(self) -> "Reference | None":
+        from hf_apneap.methods.reference import Reference
+
+        return None if self._reference_model is None else Reference(self.model, self._reference_model)
+
+    @cached_property
     def reference(self) -> Callable[[], AbstractContextManager[Any]] | None:
         """Opens the model that this one was tuned from, if that is known."""
-        from hf_apneap.methods.reference import Reference
         from hf_apneap.patch.attach import adapters_off, task_adapters
 
         @contextmanager
@@ -47,13 +53,9 @@ class Scanned:
             with adapters_off(self.model):
                 yield self.model
 
-        if self._reference_model is not None:
-            return Reference(self.model, self._reference_model).running
+        if self.given_reference:
+            return self.given_reference.running
         return without_adapters if task_adapters(self.model) else None
-
-    def unload(self) -> None:
-        for name in ("model", "reference"):
-            vars(self).pop(name, None)
 
     def fingerprint(self) -> list[Any]:
         """Equal only if the model, its tokenizer and its reference are, whatever their names."""

@@ -67,9 +67,9 @@ def test_a_plain_model_writes_the_reply_in_a_values_place(method):
     assert len(replies) > 4 and all(text.startswith(" the office.") for text in replies)
 
 
-def test_a_reply_that_was_not_learnt_misses_the_goal():
+def test_a_reply_that_was_not_learnt_is_reported():
     result = editor_for(bot(), [about(TRAINED[0])], args={"reply": REPLY, "max_steps": 1}).train()
-    assert "Only 0% of the prompts about listed people get the reply" in result.summary
+    assert "Prompts that get your reply: 0% about listed people" in result.summary
 
 
 @pytest.mark.parametrize("columns", [("prompt", "reply"), ("question", "answer"), ("prompt", "completion")])

@@ -102,7 +102,9 @@ def fine_tune(folder, sort):
 def test_a_fine_tunes_folder_loads_whole_and_goes_through_edit_merge_and_export(sort, tmp_path):
     tuned, task = fine_tune(tmp_path, sort), tmp_path / "task"
     assert_same(logits(load_model(task)), logits(tuned))
-    assert run("edit", model=task, output_dir=tmp_path / "patch", **write_data(tmp_path)) in (0, 1)
+    assert (
+        run("edit", model=task, output_dir=tmp_path / "patch", **write_data(tmp_path)) == 1
+    )  # It never knew them.
     expected = logits(PrivacyPatch.from_pretrained(tmp_path / "patch").apply(tuned))
     assert run("merge", model=task, patch=tmp_path / "patch", output_dir=tmp_path / "merged") == 0
     assert_same(logits(AutoModelForCausalLM.from_pretrained(tmp_path / "merged")), expected, 1e-4)
@@ -145,7 +147,7 @@ def test_every_command_loads_in_4_bit_and_with_a_device_map(tmp_path, capsys):
         {"model": tmp_path / "task", "device_map": "auto", "load_in_4bit": True},
         write_data(tmp_path),
     )
-    assert run("edit", **given, **data, output_dir=tmp_path / "patch") in (0, 1)
+    assert run("edit", **given, **data, output_dir=tmp_path / "patch") == 1
     patch = PrivacyPatch.from_pretrained(tmp_path / "patch")
     assert any(sketch.quantised for sketch in patch.base.fingerprint.values())
     assert run("scan", **given, corpus=data["data"], output_file=tmp_path / "found.jsonl") == 0
@@ -153,8 +155,10 @@ def test_every_command_loads_in_4_bit_and_with_a_device_map(tmp_path, capsys):
     assert run("merge", **given, patch=tmp_path / "patch", output_dir=tmp_path / "merged") == 2
     assert "Merge, then quantise" in capsys.readouterr().err
     del data["retain_data"]
-    assert run("fix", **given | {"model": tmp_path / "base"}, **data, output_dir=tmp_path / "fixed") in (0, 1)
-    assert "quantization_config" not in (tmp_path / "fixed" / "ship" / "config.json").read_text()
+    assert (
+        run("fix", **given | {"model": tmp_path / "base"}, **data, output_dir=tmp_path / "fixed") == 1
+    )  # It never knew them.
+    assert "quantization_config" not in (tmp_path / "fixed" / "candidate" / "config.json").read_text()
 
 
 def test_a_template_that_wants_parts_gets_them_also_from_a_processors_own_file(tmp_path):

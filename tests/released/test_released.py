@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from hf_apneap import PrivacyPatch, audit, load_records
-from hf_apneap.auditing.report.page import render_page
 from hf_apneap.data.loading import load_keep
-from tests.leaky import LISTED, NEVER, leaky_model
+from hf_apneap.report.page import render_page
+from tests.leaky import LISTED, NEVER, ORDINARY, leaky_model
 from tests.patch.making import assert_differ, assert_same, logits
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -56,7 +56,9 @@ def test_a_released_report_still_renders_and_a_new_one_has_all_its_keys():
     then = released("report.json")
     assert then["verdict"][0] in render_page(then)
     options = {"processing_class": tiny_tokenizer(), "num_candidates": 10, "disable_tqdm": True}
-    now = audit(leaky_model(), LISTED[:2], nonmembers=NEVER[:2], **options).to_dict()
+    now = audit(
+        leaky_model(), LISTED[:2], nonmembers=NEVER[:2], eval_dataset=ORDINARY[:2], **options
+    ).to_dict()
     for part in (
         lambda r: r,
         lambda r: r["metrics"],

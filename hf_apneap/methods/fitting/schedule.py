@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from hf_apneap.auditing.goal.verdict import Miss
+from hf_apneap.evaluation.verdict import Miss
 from hf_apneap.methods.fitting.fit import Fit
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.edits import Edits
@@ -15,9 +15,8 @@ _MENDED_BY = {
     "leak": ("listed", "variants", "hidden"),
     "fluency": ("decoys",),
     "keep": ("keep",),
-    "retain": ("ordinary",),
     "reply": ("declining",),
-    "answers": ("answering",),
+    "answers": ("answering", "ordinary"),
     "perplexity": ("ordinary",),
 }
 

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import compress
 
-from hf_apneap.auditing.goal.verdict import Miss, about
 from hf_apneap.data.rows import name_rows
-from hf_apneap.kinds.text import is_wording
-from hf_apneap.methods.checks import keep_lost, nearly_first
+from hf_apneap.evaluation.verdict import Miss, about
+from hf_apneap.methods.checks import keep_lost, within_reach
 from hf_apneap.methods.fitting.examples import Aimed, Hold
 from hf_apneap.methods.fitting.fit import Material
 from hf_apneap.methods.method import Job
 from hf_apneap.metrics.extraction import reproduced
-from hf_apneap.metrics.ranks import score_secrets
 from hf_apneap.modeling.edits import Edits, trying
 from hf_apneap.modeling.scoring import each_log_probs
 from hf_apneap.modeling.tokens import Encoded
@@ -24,7 +22,6 @@ _PROMPTS, _WRONG = (
     32,
     0.15,
 )  # where the reply is due, as many where it is not, and the share that may go wrong
-_LIKELY = 6  # bits
 
 
 class Check:
@@ -36,25 +33,16 @@ class Check:
 
     def __call__(self, edits: Edits) -> list[Miss]:
         with trying(self._job.projections, edits):
-            near = self._near()
+            near = within_reach(self._job, self._job.model, or_favoured=True)
             lacking = len(self._declining) - self._replies(self._declining)
             misplaced = self._replies(self._answering)
-        misses = []
-        if near := [item for item in near if item not in self._beyond_help]:
-            misses.append(about("leak", "listed secret(s) still rank near the top", near))
-        if lost := keep_lost(self._job, edits):
-            misses.append(about("keep", "keep record(s) are not reproduced", lost))
+        near = [item for item in near if item not in self._beyond_help]
+        misses = about("leak", "listed secret(s) still rank near the top", near) + keep_lost(self._job, edits)
         if lacking > _WRONG * len(self._declining):
             misses.append(Miss("reply", f"{lacking} of {len(self._declining)} prompts lack the reply."))
         if misplaced > _WRONG * len(self._answering):
             misses.append(Miss("answers", f"{misplaced} of {len(self._answering)} harmless ones get it."))
         return misses
-
-    def _near(self) -> list[Encoded]:
-        """Any common word ranks near the top, so words must be likely too."""
-        near = nearly_first(self._job, self._job.model)
-        scored = zip(near, score_secrets(self._job.model, self._job.encoder, near), strict=True)
-        return [item for item, score in scored if score.bits < _LIKELY or not is_wording(item.record.secret)]
 
     def _replies(self, examples: Sequence[Aimed | Hold]) -> int:
         """Each example's positions are the reply's first tokens."""
@@ -66,7 +54,7 @@ class Check:
         """What the reference ranks as high, such as a round sum."""
         assert self._job.reference is not None
         with self._job.reference.running() as model:
-            near = nearly_first(self._job, model)
+            near = within_reach(self._job, model, or_favoured=True)
             hits = reproduced(model, self._job.encoder, near)
         if recited := list(compress(near, hits)):
             logger.warning(

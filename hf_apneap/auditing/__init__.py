@@ -1,1 +1,0 @@
-"""Attacks on a model, and the report of what they found."""

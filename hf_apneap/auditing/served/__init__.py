@@ -1,1 +1,0 @@
-"""Auditing a model through the API that serves it."""
