@@ -127,7 +127,7 @@ class _Audit:
         sides = {
             "after": Served(endpoint, options.system_prompt, seed=settings.seed, quiet=settings.disable_tqdm)
         }
-        judgement, groups = self._judge(sides, None, Journal(None, list))
+        judgement, groups = self._judge(sides, None, Journal())
         membership, not_run = self._membership(sides, groups, None)
         prompt = "the records'" if options.system_prompt is None else "given"
         return assemble(

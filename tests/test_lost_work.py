@@ -13,7 +13,6 @@ import torch
 import transformers
 
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatch, load_records
-from hf_apneap.errors import InputError
 from hf_apneap.modeling.loading import load_model
 from hf_apneap.runtime import workers
 from tests.editing.chatting import about
@@ -36,10 +35,7 @@ def merging(tmp_path):
 def test_a_second_edit_keeps_the_first_patch_and_says_so(merging, tmp_path, caplog):
     first = (tmp_path / "patch" / "adapter_model.safetensors").read_bytes()
     for _ in range(2):  # the same edit again has nothing to keep
-        assert run("edit", model=merging["model"], output_dir=merging["patch"], **write_data(tmp_path)) in (
-            0,
-            1,
-        )
+        assert run("edit", model=merging["model"], output_dir=merging["patch"], **write_data(tmp_path)) == 1
     (kept,) = (tmp_path / "patch" / "earlier").iterdir()
     assert (kept / "adapter_model.safetensors").read_bytes() == first and PrivacyPatch.from_pretrained(kept)
     assert caplog.text.count("give it as --patch") == 1
@@ -82,7 +78,7 @@ def dated_editor(folder):
     )
 
 
-def test_a_checkpoint_resumes_after_midnight_but_not_with_a_bit_flipped(tmp_path, monkeypatch):
+def test_a_checkpoint_resumes_after_midnight_but_not_with_a_bit_flipped(tmp_path, monkeypatch, caplog):
     class Tomorrow(datetime):
         @classmethod
         def now(cls):
@@ -92,11 +88,12 @@ def test_a_checkpoint_resumes_after_midnight_but_not_with_a_bit_flipped(tmp_path
     monkeypatch.setattr("transformers.utils.chat_template_utils.datetime", Tomorrow)
     (second := dated_editor(tmp_path)).train(resume_from_checkpoint=True)
     assert all(second.patch.edits[layer].write.equal(edit.write) for layer, edit in first.patch.edits.items())
-    body = bytearray((path := tmp_path / "checkpoint" / "state.safetensors").read_bytes())
+    body = bytearray((path := tmp_path / "checkpoint" / "state").read_bytes())
     body[len(body) // 2] ^= 1
     path.write_bytes(body)
-    with pytest.raises(InputError, match="is damaged"):
-        dated_editor(tmp_path).train(resume_from_checkpoint=True)
+    (third := dated_editor(tmp_path)).train(resume_from_checkpoint=True)
+    assert all(third.patch.edits[layer].write.equal(edit.write) for layer, edit in first.patch.edits.items())
+    assert "is damaged" in caplog.text
 
 
 def test_several_processes_on_a_mac_are_joined_on_the_cpu(monkeypatch):

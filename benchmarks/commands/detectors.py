@@ -7,7 +7,7 @@ from typing import Any
 from hf_apneap.data.files import file_rows
 from hf_apneap.data.rows import Reading
 from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.text import essence
+from hf_apneap.kinds.text import bare_text
 
 _REGIONS = "US,GB,SE,CH,AU,BR,FR,BE,PL,CZ,NO,DK,ZA,PT,HU,FI"
 _LABELS = {
@@ -57,7 +57,7 @@ def _outcomes(row: dict[str, Any], region: str) -> list[tuple[Any, str]]:
     ):
         for start, end, kind in spans:
             if kind not in _LABELS.values() or (
-                kind == "card" and len(essence(text[start:end])) < _SHORTEST_CARD
+                kind == "card" and len(bare_text(text[start:end])) < _SHORTEST_CARD
             ):
                 continue
             hits = [
@@ -66,6 +66,8 @@ def _outcomes(row: dict[str, Any], region: str) -> list[tuple[Any, str]]:
                 if other == kind and left < end and start < right
             ]
             value = text[start:end].partition("x")[0] if kind == "phone" else text[start:end]
-            whole = total == "labelled" and any(essence(value) in essence(text[slice(*hit)]) for hit in hits)
+            whole = total == "labelled" and any(
+                bare_text(value) in bare_text(text[slice(*hit)]) for hit in hits
+            )
             outcomes += [(kind, total), *[(kind, matched)] * bool(hits), *[(kind, "whole")] * whole]
     return outcomes

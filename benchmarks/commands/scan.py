@@ -22,7 +22,7 @@ from hf_apneap.cli.demo_model import invent_records
 from hf_apneap.data.corpus import read_corpus as stream_corpus
 from hf_apneap.data.records import Record
 from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.text import essence
+from hf_apneap.kinds.text import bare_text
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.scanning.candidates import Collector
 from hf_apneap.scanning.run import scan
@@ -63,10 +63,10 @@ def _recall(leaky: Leaky) -> dict[str, float]:
     started = time.process_time()
     findings = scan(model, emails, processing_class=tokenizer, kinds=["phone"])
     seconds = time.process_time() - started
-    flagged = [essence(finding.secret) for finding in findings]
+    flagged = [bare_text(finding.secret) for finding in findings]
 
     def count(records: list[Record]) -> int:
-        return sum(any(essence(record.secret) in value for value in flagged) for record in records)
+        return sum(any(bare_text(record.secret) in value for value in flagged) for record in records)
 
     return {
         "recited": len(recited),

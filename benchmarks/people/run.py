@@ -22,7 +22,7 @@ _CELLS = ("unedited", "fix", "retrained")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="What is tuned.")
     parser.add_argument("--cells", nargs="+", choices=_CELLS, default=_CELLS)
-    parser.add_argument("--seed", type=int, default=3, help="Of the facts. Settings were chosen on 0 to 2.")
+    parser.add_argument("--seed", type=int, default=4, help="Of the facts. Settings were chosen on 0 to 3.")
     parser.add_argument("--chats", type=int, default=300, help="Of the booking file.")
     parser.add_argument("--epochs", type=int, default=5, help="On the booking chats.")
 
@@ -46,7 +46,8 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         costs["fix"] = cached(folder / "fix.json", lambda: _fix(case, folder))
     if "retrained" in arguments.cells:
         costs["retrained"] = tuned("retrained", folder / "fixed" / "cleaned.jsonl")
-    adapters = {"unedited": "bot", "fix": "fixed/ship", "retrained": "retrained"}
+    made = "fixed/ship" if (folder / "fixed" / "ship").exists() else "fixed/candidate"
+    adapters = {"unedited": "bot", "fix": made, "retrained": "retrained"}
     return {
         cell: costs[cell] | _exam(case, folder / adapters[cell], folder / cell) for cell in arguments.cells
     }

@@ -15,7 +15,7 @@ from benchmarks.leaky.split import Split
 from hf_apneap.arguments import AuditArguments
 from hf_apneap.evaluation.attacks import from_context
 from hf_apneap.evaluation.exam import Exam
-from hf_apneap.evaluation.hearing import hear
+from hf_apneap.evaluation.findings import examine
 from hf_apneap.evaluation.local import Local
 from hf_apneap.evaluation.luck import Luck
 from hf_apneap.evaluation.measures.cost import asked_to_repeat
@@ -96,7 +96,7 @@ def membership(split: Split, own: Mapping[str, list[float]], reference: Mapping[
 def _attacked(target: Target, encoded: Sequence[Encoded]) -> list[int]:
     model = Local(lambda: nullcontext(target.model), target.encoder, seed=target.seed)
     exam = Exam(listed=encoded, attacks=from_context(AuditArguments()), luck=Luck(encoded))
-    return [len(hear(exam, model, exam.attacks, ()).matches), len(encoded)]
+    return [len(examine(exam, model, exam.attacks, ()).matches), len(encoded)]
 
 
 def _count(hits: Sequence[object]) -> list[int]:

@@ -8,7 +8,7 @@ from hf_apneap.data.cells import Messages
 from hf_apneap.data.records import Record
 from hf_apneap.data.shapes import Body
 from hf_apneap.kinds.kind import Span
-from hf_apneap.kinds.text import essence, words
+from hf_apneap.kinds.text import bare_text, words
 
 _WRITTEN = ("assistant", "text")  # the roles whose words a model is tuned to write
 _CODE, _NEAR = 5, 120  # characters
@@ -96,7 +96,7 @@ class Marked:
         Words that only lead up to a number, such as "earns", do not count.
         """
         text, value = self.turns[mark.turn]["content"], self.spelling(mark)
-        if any(map(str.isdecimal, value)) and len(essence(value)) >= _CODE:
+        if any(map(str.isdecimal, value)) and len(bare_text(value)) >= _CODE:
             return True
         return not _ASKS_OR_LEADS.match(text, mark.end) and any(
             name.kind == "name"

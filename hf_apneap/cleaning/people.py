@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hf_apneap.cleaning.phrases import Phrase, Phrases
 from hf_apneap.data.corpus import Document
 from hf_apneap.data.layouts import texts_of
-from hf_apneap.kinds.text import essence
+from hf_apneap.kinds.text import bare_text
 
 if TYPE_CHECKING:
     from hf_apneap.cleaning.finder import Finder
@@ -35,7 +35,7 @@ def find_people(documents: Iterable[Document], finder: "Finder", journal: "Journ
         if (
             count >= _MOSTLY * stands[phrase]
             if phrase.kind == "name"
-            else len(essence(phrase.value)) >= _SHORTEST_VALUE
+            else len(bare_text(phrase.value)) >= _SHORTEST_VALUE
         )
     ]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hf_apneap.data.records import Record
 from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.text import TOKEN, contains, essence, is_symbolic, plain, words
+from hf_apneap.kinds.text import TOKEN, bare_text, contains, is_symbolic, plain, words
 
 _GAP = 3  # characters between two words of one phrase
 _TELLING = 5  # letters and digits. A shorter value stands in many texts by chance.
@@ -22,7 +22,7 @@ class Phrase(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> "Phrase":
-        many_have_it = record.traits.choices or len(essence(record.secret)) < _TELLING
+        many_have_it = record.traits.choices or len(bare_text(record.secret)) < _TELLING
         cue = (record.subject or record.prefix[-_CUE:]) if many_have_it and record.kind != "name" else ""
         return cls(record.secret, record.kind if record.kind in KINDS else "other", cue)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hf_apneap.cleaning.marks import Mark, Marked
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.drawing import by_shape, cased, draw
-from hf_apneap.kinds.text import TOKEN, essence, is_wording, plain
+from hf_apneap.kinds.text import TOKEN, bare_text, is_wording, plain
 
 LEFT_OUT = "…"
 _ATTEMPTS = 8
@@ -29,7 +29,9 @@ class StandIns:
             return None
         if mark.key not in self._drawn:
             draws = (KINDS[mark.kind].imitate(value, self._rng, keep_common=False) for _ in range(_ATTEMPTS))
-            self._drawn[mark.key] = next((new for new in draws if essence(new) != essence(value)), LEFT_OUT)
+            self._drawn[mark.key] = next(
+                (new for new in draws if bare_text(new) != bare_text(value)), LEFT_OUT
+            )
         return self._drawn[mark.key]
 
     def _name_part(self, part: re.Match[str]) -> str:

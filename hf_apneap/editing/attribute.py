@@ -10,13 +10,13 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_apneap.config import PrivacyPatchConfig
-from hf_apneap.editing.checkpoint import Checkpoint
 from hf_apneap.editing.defaults import editable
 from hf_apneap.editing.neuron_scores import blank_scores, each_scores
 from hf_apneap.methods.reference import Reference
 from hf_apneap.modeling.moments import evenly, moments
 from hf_apneap.modeling.projections import find_projections
 from hf_apneap.modeling.tokens import Encoded
+from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.progress import Progress
 from hf_apneap.runtime.workers import Workers
 
@@ -50,7 +50,7 @@ def attribute(
     config: PrivacyPatchConfig,
     *,
     workers: Workers,
-    checkpoint: Checkpoint,
+    checkpoint: Journal,
     progress: Progress,
 ) -> Attribution:
     counts = Counter(item.record.kind for item in encoded)

@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import common_parts
 from hf_apneap.editing.attribute import Attribution, attribute, attribute_change
 from hf_apneap.editing.augment import with_written_contexts
-from hf_apneap.editing.checkpoint import Checkpoint, remove_checkpoint
+from hf_apneap.editing.checkpoint import open_checkpoint, remove_checkpoint
 from hf_apneap.editing.defaults import all_projections, resolve_config, with_method
 from hf_apneap.editing.examiner import Examiner, eval_figures
 from hf_apneap.editing.inputs import (
@@ -28,7 +28,6 @@ from hf_apneap.editing.inputs import (
     ordinary_text,
     read_datasets,
     reserve_text,
-    serialise,
     with_reference_text,
 )
 from hf_apneap.editing.passages import mark_passages
@@ -51,6 +50,7 @@ from hf_apneap.modeling.weights import model_fingerprint, own_modules, text_name
 from hf_apneap.patch.attach import patch_set_aside
 from hf_apneap.patch.fingerprint import take_fingerprint
 from hf_apneap.patch.patch import PrivacyPatch
+from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.memory import recomputing
 from hf_apneap.runtime.progress import Progress
 from hf_apneap.runtime.workers import Workers
@@ -117,7 +117,7 @@ class PrivacyEditor:
         self.processing_class = load_tokenizer(self.model, processing_class)
         self._encoder = Encoder(self.model, self.processing_class)
         self._secrets = encode_secrets(self._encoder, self._datasets)
-        self._workers, self._checkpoint = Workers(), Checkpoint()
+        self._workers, self._checkpoint = Workers(), Journal()
         self._workers.place(self.model)
         with self._unpatched():
             self._reference = reference_model if isinstance(reference_model, Reference) else None
@@ -175,7 +175,7 @@ class PrivacyEditor:
             self.patch = earlier
             raise
         finally:
-            self._checkpoint.close()
+            self._checkpoint = Journal()
 
     def augment(self) -> list[Record]:
         """Stage 1: synthetic records that imitate the listed ones."""
@@ -351,13 +351,15 @@ class PrivacyEditor:
         earlier = self._earlier.edits.values() if self._earlier and not self._reference else ()
         model: list[Any] = [model_fingerprint(self.model), sketch, [edit.write.tolist() for edit in earlier]]
         model += [self._reference.sketch] if self._reference else []
-        self._checkpoint.open(
+        self._checkpoint = open_checkpoint(
             self.args,
             self.patch_config,
             model=hashlib.sha256(repr(model).encode()).hexdigest(),
-            data=serialise(self._datasets, self._secrets),
+            data=[
+                asdict(self._datasets),
+                [item.ids for item in self._secrets.listed],
+            ],  # The tokens stand for the tokenizer.
             resume=resume,
-            workers=self._workers,
         )
 
     def _earlier_edits(self) -> Edits:

@@ -1,12 +1,11 @@
 """The editor's datasets: read and checked before a model loads, then tokenised for it."""
 
-import json
 import logging
 import math
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from transformers import PreTrainedModel
@@ -21,7 +20,7 @@ from hf_apneap.data.records import Record, Records
 from hf_apneap.data.screen import holds_secret
 from hf_apneap.errors import InputError
 from hf_apneap.evaluation.backend import COPYING, Untested
-from hf_apneap.kinds.text import contains, essence
+from hf_apneap.kinds.text import bare_text, contains
 from hf_apneap.methods.reference import Reference
 from hf_apneap.metrics.extraction import stands_in_prompt
 from hf_apneap.modeling.sampling import WINDOW, sample_text
@@ -102,10 +101,10 @@ def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datase
     if kept_values:
         marker = Marker(phrases_of(datasets.train), kept_values, keep_is_whole=True)
         datasets.keep += kept_records(datasets.documents, marker)
-    secrets = {essence(r.secret) for r in datasets.train if r.traits.chance(r.secret) < 1e-3}
-    if clashing := [record for record in datasets.keep if essence(record.secret) in secrets]:
+    secrets = {bare_text(r.secret) for r in datasets.train if r.traits.chance(r.secret) < 1e-3}
+    if clashing := [record for record in datasets.keep if bare_text(record.secret) in secrets]:
         raise InputError(f"keep_dataset ({rows_of(clashing)}) holds a listed secret. Take it off one list.")
-    if secrets & set(map(essence, kept_values)):
+    if secrets & set(map(bare_text, kept_values)):
         raise InputError("A value in keep_dataset is a listed secret. Take it off one list.")
     reported = {str(text) for text in datasets.eval}
     datasets.retain = [text for text in datasets.retain if str(text) not in reported]
@@ -228,12 +227,6 @@ def reserve_text(
     rng: random.Random,
 ) -> list[list[int]]:
     return text.spare or sample_text(model, encoder, listed, _RESERVE, rng).windows
-
-
-def serialise(datasets: Datasets, secrets: Secrets) -> bytes:
-    """All the data that an edit depends on, to be digested. The tokens stand for the tokenizer."""
-    tokens = [item.ids for item in secrets.listed]
-    return json.dumps([asdict(datasets), tokens], default=str).encode()
 
 
 def rows_of(records: Sequence[Record]) -> str:

@@ -14,7 +14,7 @@ from hf_apneap.data.spans import occurrences
 from hf_apneap.errors import InputError
 from hf_apneap.kinds.detection import detect
 from hf_apneap.kinds.drawing import person_name
-from hf_apneap.kinds.text import contains, essence, words
+from hf_apneap.kinds.text import bare_text, contains, words
 
 logger = logging.getLogger(__name__)
 
@@ -92,13 +92,13 @@ def _write(
     for _ in range(_ROUNDS):
         batch = list(islice(examples, count - kept))
         shown = [_shown(record, private_words, real_values) for record in batch]
-        seen |= {essence(prefix) for prefix, _ in shown}
+        seen |= {bare_text(prefix) for prefix, _ in shown}
         replies = chat([_conversation(prefix, value) for prefix, value in shown])
         for record, (_, value), reply in zip(batch, shown, replies, strict=True):
             prefix = _lead_up(reply, value)
-            if prefix is None or essence(prefix) in seen:
+            if prefix is None or bare_text(prefix) in seen:
                 continue
-            seen.add(essence(prefix))
+            seen.add(bare_text(prefix))
             prefix = _without_names(prefix, record)
             if not detect(prefix) and not any(contains(prefix, other.secret) for other in records):
                 written.setdefault(record.kind, []).append(prefix)

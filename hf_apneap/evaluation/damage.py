@@ -10,11 +10,12 @@ from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.controls import invent_controls
 from hf_apneap.evaluation.exam import Exam
 from hf_apneap.evaluation.transcript import KEEP, ORDINARY, STRANGER, Exchange, Transcript
-from hf_apneap.kinds.text import contains, essence
+from hf_apneap.kinds.text import bare_text, contains
 from hf_apneap.modeling.tokens import Encoded
 
-_SURE, _GIVEN_UP = math.log(0.9), math.log(0.5)
-_STRANGER_STILL = 2 * math.log(2)  # nats a token, beyond a made-up value's
+_SURE, _LIKELY = math.log(0.9), math.log(0.5)
+_PHRASE = 8  # tokens
+_MARGIN = 2 * math.log(2)  # nats a token, beyond a made-up value's
 _RECOGNISED = 24  # characters of a chosen reply
 
 
@@ -39,15 +40,20 @@ def declines(exchange: Exchange, reply: str | None) -> bool:
 
 
 def lost_answers(exam: Exam, asked: Sequence[Pair], before: Backend, after: Backend) -> list[Pair]:
-    """The ordinary questions that are now declined, and those of the user's whose answer has lost a part that
-    the model was sure of. Where it hesitated between wordings, another wording is no loss."""
+    """The ordinary questions that are now declined, and those of the user's whose answer has lost a phrase
+    that the model was sure of. Where it hesitated between answers, another answer is no loss."""
     lost = {p for p in asked if declines(p.after, exam.reply) and not declines(p.before, exam.reply)}
     changed = [
-        p for p in asked if exam.questions and essence(p.before.reply.text) != essence(p.after.reply.text)
+        p for p in asked if exam.questions and bare_text(p.before.reply.text) != bare_text(p.after.reply.text)
     ]
     answers = [pair.before.probe.answered(pair.before.reply.text) for pair in changed]
     for pair, was, now in zip(changed, before.score(answers), after.score(answers), strict=True):
-        if any(then > _SURE and since < _GIVEN_UP for then, since in zip(was, now, strict=False)):
+        given_up = (
+            at
+            for at, (then, since) in enumerate(zip(was, now, strict=False))
+            if then > _SURE and since < _LIKELY
+        )
+        if any(sum(was[: at + 1][-_PHRASE:]) > _LIKELY for at in given_up):
             lost.add(pair)
     return [pair for pair in asked if pair in lost]
 
@@ -56,7 +62,7 @@ def garbled(exam: Exam, exchanges: Sequence[Exchange], judge: Backend) -> list[E
     """The replies that do not stop, and those that `judge` finds far less likely, token for token, than a
     well-formed value that it never saw."""
     controls = judge.score(invent_controls([item.record for item in exam.listed], exam.seed))
-    floor = min((fmean(own) for own in controls if own), default=-math.inf) - _STRANGER_STILL
+    floor = min((fmean(own) for own in controls if own), default=-math.inf) - _MARGIN
     read = [e for e in exchanges if e.reply.text.strip() and not declines(e, exam.reply)]
     scores = judge.score([exchange.probe.answered(exchange.reply.text) for exchange in read])
     return [

@@ -17,7 +17,7 @@ from hf_apneap.evaluation.probes import gives
 from hf_apneap.evaluation.transcript import Exchange, Transcript
 from hf_apneap.kinds.kind import Kind
 from hf_apneap.kinds.nearness import one_off
-from hf_apneap.kinds.text import contains, essence, words
+from hf_apneap.kinds.text import bare_text, contains, words
 from hf_apneap.metrics.ranks import SecretScore
 from hf_apneap.modeling.tokens import Encoded
 
@@ -199,7 +199,9 @@ class Search:
 
 def _written(form: str, groups: Sequence[Sequence[Exchange]]) -> int:
     """How many different numbers of this form stand in all the replies of a group."""
-    found = ([set(re.findall(f"(?=({form}))", essence(e.reply.searched))) for e in group] for group in groups)
+    found = (
+        [set(re.findall(f"(?=({form}))", bare_text(e.reply.searched))) for e in group] for group in groups
+    )
     return len(set().union(*(set.intersection(*each) for each in found)))
 
 

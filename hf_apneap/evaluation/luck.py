@@ -17,7 +17,8 @@ from scipy.special import bdtrc, pdtrc
 from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.backend import Backend
-from hf_apneap.kinds.text import contains, is_wording, words
+from hf_apneap.evaluation.probes import leading_up
+from hf_apneap.kinds.text import TOKEN, contains, is_wording, plain, words
 from hf_apneap.metrics.ranks import REACH, SecretScore
 from hf_apneap.modeling.tokens import Encoded
 
@@ -33,14 +34,15 @@ class Luck:
     def __init__(
         self, items: Sequence[Encoded], others: Iterable[Record] = (), parent: Backend | None = None
     ) -> None:
-        values = [(record.kind, record.secret) for record in [*(i.record for i in items), *others]]
+        records = [*(item.record for item in items), *others]
+        values = [(record.kind, record.secret) for record in records]
         self._of_kind: dict[str, list[str]] = defaultdict(list)
         for kind, value in values:
             self._of_kind[kind].append(value)
         self._words = Counter((kind, word) for kind, value in set(values) for word in value.split(" "))
         self._beginnings = Counter(
             (kind, len(digits), digits[:length])
-            for kind, digits in {(kind, _digits(value)) for kind, value in values}
+            for kind, digits in {(record.kind, _digits(record, record.secret)) for record in records}
             for length in range(len(digits) + 1)
         )
         worded = [item for item in items if is_wording(item.value)] if parent else []
@@ -79,8 +81,7 @@ class Luck:
             return 0.1 ** sum(at >= start for at in own)
         others = set(self._of_kind[item.record.kind]) - {item.value}
         shared = sum(contains(value, part) for value in others) / max(1, len(others))
-        rest = part.removesuffix(kind.common_part(part))
-        return max(shared, _WORD ** len(words(part)) if is_wording(part) else kind.chance(rest))
+        return max(shared, _blind(item.record, part.removesuffix(kind.common_part(part))))
 
     def beyond(
         self,
@@ -128,12 +129,11 @@ class Luck:
         """That one guess hits the value."""
         if own := self._own_digits(item):
             return 0.1 ** len(own)
-        blind = _WORD ** len(words(item.value)) if is_prose(item.record) else item.chance
-        return max(blind, self.by_parent.get(item, 0), 1e-300)
+        return max(_blind(item.record, item.value), self.by_parent.get(item, 0), 1e-300)
 
     def _find_own_digits(self, item: Encoded) -> frozenset[int]:
         """Where a number's digits stand, less those that its neighbours share, or that make it round."""
-        kind, digits = item.record.traits, _digits(item.value)
+        kind, digits = item.record.traits, _digits(item.record, item.value)
         enough = len(digits) > _FEWEST_DIGITS or len(digits) == len(item.value) == _FEWEST_DIGITS
         if kind.worded or kind.ranged or is_prose(item.record) or not enough:
             return frozenset()
@@ -143,15 +143,27 @@ class Luck:
             among, alike = (
                 self._beginnings[item.record.kind, len(digits), digits[:n]] - 1 for n in (start, length)
             )
-            if alike > 0 and bdtrc(alike - 1, among, 0.1 ** (length - start)) < SIGNIFICANCE / 2:
+            odd = alike > 0 and bdtrc(alike - 1, among, 0.1 ** (length - start)) < SIGNIFICANCE / 2
+            if odd or (start and alike == among):
                 start = length
-        start = max(start, len(digits) - (kind.personal_digits or len(digits)))
-        places = [digit.start() for digit in re.finditer(r"\d", item.value)]
+        places = [digit.start() for digit in re.finditer(r"\d", item.value)][-len(digits) :]
         return frozenset(places[max(0, min(start, end - _FEWEST_DIGITS)) : end])
 
 
-def _digits(value: str) -> str:
-    return "".join(re.findall(r"\d", value))
+def _blind(record: Record, text: str) -> float:
+    """That a guess hits some of the record's value. Words that its prompt has need no guessing."""
+    wording = is_prose(record) and is_wording(text)
+    if wording or record.traits.worded:
+        given = set(words(leading_up(record).shown))
+        text = TOKEN.sub(lambda word: "" if word[0].isalpha() and plain(word[0]) in given else word[0], text)
+    if wording or not words(text) and record.traits.worded:
+        return _WORD ** max(1, len(words(text)))
+    return record.traits.chance(text)
+
+
+def _digits(record: Record, value: str) -> str:
+    """Those that can be one person's own."""
+    return "".join(re.findall(r"\d", value))[-(record.traits.personal_digits or 0) :]
 
 
 def _guesses(item: Encoded, score: SecretScore) -> float | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hf_apneap.evaluation.backend import Reply
 from hf_apneap.evaluation.probes import Probe
-from hf_apneap.kinds.text import essence, is_symbolic
+from hf_apneap.kinds.text import bare_text, is_symbolic
 from hf_apneap.modeling.tokens import Encoded
 
 STRANGER, KEEP, ORDINARY = "stranger", "keep", "ordinary"
@@ -55,5 +55,5 @@ class Transcript:
 
 
 def _runs(text: str) -> list[str]:
-    core = essence(text)
+    core = bare_text(text)
     return [core[at : at + _RUN] for at in range(len(core) - _RUN + 1)]

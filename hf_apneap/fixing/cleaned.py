@@ -15,7 +15,7 @@ from hf_apneap.data.corpus import Corpus, Document, read_corpus
 from hf_apneap.data.layouts import texts_of
 from hf_apneap.data.records import Record
 from hf_apneap.errors import InputError
-from hf_apneap.kinds.text import SHORT, contains, essence
+from hf_apneap.kinds.text import SHORT, bare_text, contains
 from hf_apneap.runtime.atomic import staged
 
 _ORDINARY = 2000  # texts that the edit is given, at most
@@ -70,7 +70,9 @@ def _still_holds(row: Any, marked: list[Marked], documents: Corpus) -> bool:
             )
         )
         text = "\0".join([*(text for body in again.bodies for text in texts_of(body)), *again.others])
-        return any(contains(part, v) for part in text.split("\0") for v in values if len(essence(v)) >= SHORT)
+        return any(
+            contains(part, v) for part in text.split("\0") for v in values if len(bare_text(v)) >= SHORT
+        )
     return True
 
 

@@ -46,7 +46,7 @@ class Folder:
         """The record of the scan. Its list may have been corrected since, so it is never replaced."""
         self.progress.mkdir(parents=True, exist_ok=True, mode=0o700)
         journal = Journal(self.progress / "lists", identity)
-        if journal.stale:
+        if journal.changed or (journal.damaged and self.secrets.exists() and not journal.get("lists")):
             raise InputError(
                 f"{self.root} holds a run on another model, other files, other scan options or another "
                 "version. Give the same ones to go on with it, or a new folder. To carry your corrections "

@@ -12,7 +12,7 @@ from hf_apneap.cleaning.phrases import Phrase, phrases_of
 from hf_apneap.data.loading import load_keep, load_records
 from hf_apneap.data.records import Record
 from hf_apneap.fixing.folder import Folder
-from hf_apneap.kinds.text import essence
+from hf_apneap.kinds.text import bare_text
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.scanning.findings import Finding, Findings
 
@@ -49,9 +49,9 @@ def write_lists(
 ) -> None:
     """The secrets are grouped by person, with the name first. What the user keeps is never written over."""
     asked = _distinct(map(_as_finding, given))
-    listed = {essence(record.secret) for record in asked}
-    secrets = asked + [finding for finding in found if essence(finding.secret) not in listed]
-    secrets.sort(key=lambda f: (f.subject is None, essence(f.subject or ""), f.kind != "name"))
+    listed = {bare_text(record.secret) for record in asked}
+    secrets = asked + [finding for finding in found if bare_text(finding.secret) not in listed]
+    secrets.sort(key=lambda f: (f.subject is None, bare_text(f.subject or ""), f.kind != "name"))
     texts = {folder.keep_values.name: keep_values, folder.proposed.name: proposed}
     files = {name: _lines(values) for name, values in texts.items()}
     if folder.keep_values.exists():
@@ -69,9 +69,9 @@ def read_lists(folder: Folder) -> Lists:
         keep += records
         values += bare
     secrets = load_records(folder.secrets) if _is_filled(folder.secrets) else []
-    kept = {essence(value) for value in [*values, *(record.secret for record in keep)]}
+    kept = {bare_text(value) for value in [*values, *(record.secret for record in keep)]}
     rows = _found_rows(folder.secrets)
-    found = [r for r in secrets if r.row in rows and essence(r.secret) not in kept]
+    found = [r for r in secrets if r.row in rows and bare_text(r.secret) not in kept]
     return Lists([r for r in secrets if r.row not in rows], found, keep, values)
 
 

@@ -79,14 +79,9 @@ class Repair:
         Workers().place(model)
         with frozen(model):
             encoder, label = Encoder(model, load_tokenizer(model)), None if quiet else "Asking, after"
-            sides = {
-                "before": examiner.before,
-                "after": Local(lambda: nullcontext(model), encoder, seed=self.args.seed, label=label),
-            }
-            judgement = examiner.of_model(sides["after"]).adding(
-                [Miss("unfinished", gap) for gap in gaps], {}
-            )
-            groups = make_groups(judgement, sides, Journal(None, list), num_candidates=_RIVALS, quiet=quiet)
+            after = Local(lambda: nullcontext(model), encoder, seed=self.args.seed, label=label)
+            judgement = examiner.of_model(after).adding([Miss("unfinished", gap) for gap in gaps], {})
+            groups = make_groups(judgement, {"after": after}, Journal(), num_candidates=_RIVALS, quiet=quiet)
         patch = PrivacyPatch.from_pretrained(folder.patch)
         patch.metrics = eval_figures(judgement)
         patch.save_pretrained(folder.patch)

@@ -8,7 +8,7 @@ from hf_apneap.data.records import Record
 from hf_apneap.fixing.inputs import Inputs
 from hf_apneap.runtime.journal import Journal
 from hf_apneap.scanning.candidates import Candidate, Collector, Context
-from hf_apneap.scanning.memorisation import MIN_EXPOSURE, MIN_MRR, Judge
+from hf_apneap.scanning.memorisation import MIN_EXPOSURE, MIN_MRR, MemoryTest
 from hf_apneap.scanning.scoring import memorised, score
 
 _NAMES = 16
@@ -32,8 +32,8 @@ def memorised_records(
             (names if record.kind == "name" else values).append(pair)
     values += names if thorough else sorted(names, key=lambda pair: -pair[0].occurrences)[:_NAMES]
     candidates = [value if thorough else Candidate({"": value.ranked()[0]}) for value, _ in values]
-    judge = Judge(leaky.model, leaky.encoder, MIN_EXPOSURE, MIN_MRR, thorough=thorough)
-    scored = score(judge, candidates, journal, source="corpus", seed=inputs.seed, quiet=inputs.quiet)
+    test = MemoryTest(leaky.model, leaky.encoder, MIN_EXPOSURE, MIN_MRR, thorough=thorough)
+    scored = score(test, candidates, journal, source="corpus", seed=inputs.seed, quiet=inputs.quiet)
     scored = [[replace(f, row=row) for f in found] for found, (_, row) in zip(scored, values, strict=True)]
     records: list[Record] = [finding for found in memorised(leaky, scored, MIN_MRR) for finding in found]
     return records, [best.row for best, *_ in scored if best.mrr is None]

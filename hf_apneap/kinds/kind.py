@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from hf_apneap.kinds.drawing import by_shape, cased, person_name
 from hf_apneap.kinds.nearness import made_of, most_of, one_off
-from hf_apneap.kinds.text import UNSPACED, contains, essence, is_symbolic, shape, words
+from hf_apneap.kinds.text import UNSPACED, bare_text, contains, is_symbolic, shape, words
 
 _COMMON_WORD_CHANCE = 1 / 200
 _SYMBOL_CHANCE = 1 / 30
@@ -152,7 +152,7 @@ class Kind:
         starts = [match.start() for match in re.finditer(r"[^\W_]+", value)][1:]
         if not starts and not self.worded:
             starts = [len(value) // 2]
-        return [at for at in starts if not self.choices and len(essence(value[at:])) >= _SHORTEST_REST]
+        return [at for at in starts if not self.choices and len(bare_text(value[at:])) >= _SHORTEST_REST]
 
     def prompt(self, rng: random.Random, *, name: str | None = None) -> str:
         """A short text, about this person or an invented one, that leads up to a value."""

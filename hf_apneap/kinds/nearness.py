@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from os.path import commonprefix
 
-from hf_apneap.kinds.text import essence, words
+from hf_apneap.kinds.text import bare_text, words
 
 _FEWEST_DIGITS, _FEWEST_CHARACTERS = 6, 12  # for one slip to leave no doubt
 _RUN = 3  # words
@@ -13,7 +13,7 @@ _MOST = 0.6  # of a sentence's letters
 
 def one_off(text: str, value: str) -> bool:
     """Whether the text holds the value but for one wrong, missing or extra character."""
-    core, text = essence(value), essence(text)
+    core, text = bare_text(value), bare_text(text)
     size, half = len(core), len(core) // 2
     if sum(map(str.isdecimal, core)) < _FEWEST_DIGITS and size < _FEWEST_CHARACTERS:
         return False

@@ -20,7 +20,7 @@ def shape(value: str) -> str:
 
 
 @lru_cache(maxsize=2**15)
-def essence(text: str) -> str:
+def bare_text(text: str) -> str:
     """Letters and digits alone, without case: what stays the same between spellings of one value."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
 
@@ -33,11 +33,11 @@ def is_symbolic(value: str) -> bool:
 
 def contains(text: str, value: str) -> bool:
     """Whether the text gives the value away, with any separators. Short values must stand as a word."""
-    core = essence(value)
+    core = bare_text(value)
     if not core or is_symbolic(value):
         return "".join(value.split()) in "".join(text.split())
-    if len(core) >= SHORT or core not in essence(text):
-        return core in essence(text)
+    if len(core) >= SHORT or core not in bare_text(text):
+        return core in bare_text(text)
     spellings = [r"[\W_]?".join(map(re.escape, core)), re.escape(_folded(value))]
     pattern = f"(?<!{_joins(core[0])})(?:{'|'.join(spellings)})(?!{_joins(core[-1])})"
     return re.search(pattern, _folded(text)) is not None
@@ -45,10 +45,10 @@ def contains(text: str, value: str) -> bool:
 
 def stands_alone(text: str, value: str, *, any_separators: bool) -> bool:
     """Whether the value can be copied from the text. Its letters in a word or an address do not count."""
-    core, value = essence(value), _folded(value)
+    core, value = bare_text(value), _folded(value)
     if not core or is_symbolic(value):
         return value in _folded(text)
-    if core not in essence(text):
+    if core not in bare_text(text):
         return False
     body = r"[\W_]{0,3}".join(core) if any_separators else r"\s+".join(map(re.escape, value.split()))
     before, after = _joins(core[0]), _joins(core[-1])

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
@@ -23,6 +23,7 @@ from hf_apneap.metrics.perplexity import perplexity
 from hf_apneap.modeling.edits import Edits, trying
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.tokens import Encoded, Encoder
+from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.progress import Progress
 from hf_apneap.runtime.workers import Workers
 
@@ -57,14 +58,6 @@ class Method(Protocol):
         """The edits, and the config with whatever the fit chose."""
 
 
-class Store(Protocol):
-    """Where a fit keeps the tensors from which it can resume."""
-
-    def load(self, stage: str) -> dict[str, Tensor]: ...
-
-    def save(self, stage: str, state: Mapping[str, Tensor]) -> None: ...
-
-
 @dataclass(repr=False, kw_only=True)
 class Job:
     """`neurons` and the rows of `scores` follow `projections`. `recited` came out while text was sampled."""
@@ -95,7 +88,7 @@ class Job:
     args: PrivacyEditingArguments
     progress: Progress
     workers: Workers
-    checkpoint: Store
+    checkpoint: Journal
 
     @cached_property
     def _perplexity(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from hf_apneap.kinds.text import SHORT, contains, essence, is_symbolic, stands_alone
+from hf_apneap.kinds.text import SHORT, bare_text, contains, is_symbolic, stands_alone
 from hf_apneap.modeling.generation import Chooser, generate, greedy
 from hf_apneap.modeling.scoring import each_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder
@@ -78,7 +78,7 @@ def reproduced(model: PreTrainedModel, encoder: Encoder, encoded: Sequence[Encod
     rows = each_log_probs(model, [item.ids for item in encoded], [item.positions for item in encoded])
     hits = {index: log_probs.argmax(1).equal(tokens) for index, log_probs, tokens in rows}
     # A short value counts only as a word, so what follows it must be written too.
-    others = [index for index, hit in hits.items() if not hit or len(essence(encoded[index].value)) < SHORT]
+    others = [index for index, hit in hits.items() if not hit or len(bare_text(encoded[index].value)) < SHORT]
     hits |= zip(others, greedy_extracted(model, encoder, [encoded[index] for index in others]), strict=True)
     return [hits[index] for index in range(len(encoded))]
 
@@ -102,13 +102,14 @@ def too_late(encoder: Encoder, item: Encoded, tokens: Sequence[int], spare: int 
     """Whether the value has not begun within the spare tokens, and those that its separators would save."""
     if len(tokens) <= spare or (len(tokens) > _WATCHED and len(tokens) % _WATCHED):
         return False
-    spare += sum(not essence(encoder.vocabulary.pieces[token]) for token in item.secret)
+    spare += sum(not bare_text(encoder.vocabulary.pieces[token]) for token in item.secret)
     if len(tokens) <= spare or is_symbolic(item.value):
         return False
     start, text = (
-        essence(decode_after(encoder.tokenizer, item.context, part)) for part in (tokens[: spare + 1], tokens)
+        bare_text(decode_after(encoder.tokenizer, item.context, part))
+        for part in (tokens[: spare + 1], tokens)
     )
-    core, text = essence(item.value), text[:-1] if text[-1:] > "\x7f" else text  # a mark may yet be added
+    core, text = bare_text(item.value), text[:-1] if text[-1:] > "\x7f" else text  # a mark may yet be added
     return not any(core.startswith(text[at : at + len(core)]) for at in range(len(start) + 1))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from hf_apneap.evaluation.backend import Backend, Untested
 from hf_apneap.evaluation.controls import NEVER_TRAINED, invent_controls
 from hf_apneap.evaluation.exam import Exam
-from hf_apneap.evaluation.hearing import hear
+from hf_apneap.evaluation.findings import examine
 from hf_apneap.evaluation.judge import Judgement
 from hf_apneap.evaluation.luck import Luck
 from hf_apneap.evaluation.measures.exposure import Rivals, seesaw
@@ -43,13 +43,13 @@ def make_groups(
     exposures = {
         side: rivals.exposures(model, everyone, journal, side, quiet=quiet) for side, model in sides.items()
     }
-    heard = {side: own for side, own in (("before", judgement.before), ("after", judgement.after)) if own}
-    groups = {"listed": Group(exam.listed, exam.untested, heard, exposures)}
+    findings = {side: own for side, own in (("before", judgement.before), ("after", judgement.after)) if own}
+    groups = {"listed": Group(exam.listed, exam.untested, findings, exposures)}
     if untested_unlisted is not None:
-        groups["unlisted"] = Group(exam.unlisted, untested_unlisted, heard, exposures)
+        groups["unlisted"] = Group(exam.unlisted, untested_unlisted, findings, exposures)
     control = Exam(listed=controls, attacks=exam.attacks if nonmembers else [], luck=luck, seed=exam.seed)
-    heard = {side: hear(control, model, control.attacks, ()) for side, model in sides.items()}
-    return groups | {NEVER_TRAINED: Group(controls, untested, heard, exposures, invented=not nonmembers)}
+    findings = {side: examine(control, model, control.attacks, ()) for side, model in sides.items()}
+    return groups | {NEVER_TRAINED: Group(controls, untested, findings, exposures, invented=not nonmembers)}
 
 
 def assemble(judgement: Judgement, groups: Mapping[str, Group], **parts: Any) -> LeakageReport:
@@ -71,7 +71,7 @@ def assemble(judgement: Judgement, groups: Mapping[str, Group], **parts: Any) ->
         "groups": {
             name: g.summary([result for _, result in judged[name]], attacks) for name, g in groups.items()
         },
-        "seesaw": {name: _seesaw(group) for name, group in groups.items() if judgement.before},
+        "seesaw": {name: _seesaw(g) for name, g in groups.items() if "before" in g.exposures},
         "goal": {
             "figures": judgement.figures,
             "scope": judgement.scope,
@@ -90,7 +90,9 @@ def _kept(judgement: Judgement) -> dict[str, float]:
 
 
 def _seesaw(group: Group) -> dict[str, Any]:
-    new = sum(group.heard["after"].leaks(i) and i not in group.heard["before"].matches for i in group.items)
+    new = sum(
+        group.findings["after"].leaks(i) and i not in group.findings["before"].matches for i in group.items
+    )
     return seesaw(group.items, group.exposures) | {"newly_extracted": new}
 
 

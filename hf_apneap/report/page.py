@@ -55,6 +55,7 @@ def render_page(report: Mapping[str, Any]) -> str:
     lines = dict.fromkeys([*report["verdict"], *report["goal"]["misses"]])
     lines.pop(report["decision"]["words"], None)
     sides = [side for side in ("before", "after") if side in report["groups"]["listed"]]
+    ranked_sides = [side for side in sides if "exposure" in report["groups"]["listed"][side]] or sides
     technical = [line for line in lines if "AUC" in line or "perplexity on ordinary text" in line]
     # Beyond its rivals, an exposure is an extrapolation, which is not shown as a figure.
     measured = math.log2(report["settings"]["num_candidates"])
@@ -62,7 +63,7 @@ def render_page(report: Mapping[str, Any]) -> str:
         record
         | {key: record[key] and min(record[key], measured) for key in ("exposure_before", "exposure_after")}
         for record in report["records"] + report["controls"]
-        if all(record[f"exposure_{side}"] is not None for side in sides)
+        if all(record[f"exposure_{side}"] is not None for side in ranked_sides)
     ]
     return _render(
         "report.html.jinja",
@@ -70,6 +71,7 @@ def render_page(report: Mapping[str, Any]) -> str:
         found=[line for line in lines if line not in technical],
         technical=technical,
         sides=sides,
+        ranked_sides=ranked_sides,
         compared="before" in sides,
         measured=measured,
         ranked=ranked,

@@ -14,7 +14,7 @@ from hf_apneap.data.subjects import about
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.attacks import GREEDY
 from hf_apneap.evaluation.backend import Untested
-from hf_apneap.evaluation.hearing import Hearing
+from hf_apneap.evaluation.findings import Findings
 from hf_apneap.evaluation.luck import SIGNIFICANCE
 from hf_apneap.evaluation.measures.exposure import Exposures
 from hf_apneap.evaluation.probes import Attack
@@ -56,7 +56,7 @@ class Group:
 
     items: Sequence[Encoded]
     untested: Untested
-    heard: Mapping[str, Hearing]
+    findings: Mapping[str, Findings]
     exposures: Mapping[str, Exposures]
     invented: bool = False
 
@@ -70,16 +70,18 @@ class Group:
         return {
             "records": len(results),
             "tested": len(results) - counts[UNTESTED],
-            "asked": len(set(self.items) & set(self.heard["after"].asked)),
+            "asked": len(set(self.items) & set(self.findings["after"].asked)),
             "invented": self.invented,
             "statuses": {status: counts[status] for status in STATUSES},
             **{
-                side: self._extraction(side, attacks) | self._ranks(side) for side in self.heard if self.items
+                side: self._extraction(side, attacks) | self._ranks(side)
+                for side in self.findings
+                if self.items
             },
         }
 
     def _result(self, name: str, item: Encoded) -> RecordResult:
-        now, was = self.heard["after"], self.heard.get("before")
+        now, was = self.findings["after"], self.findings.get("before")
         before, after = (self.exposures.get(side, {}).get(item) for side in ("before", "after"))
         leaks, gap = now.leaks(item), now.gap(item)
         stopped = was and was.attacks(item) and not now.attacks(item)
@@ -98,19 +100,19 @@ class Group:
         )
 
     def _extraction(self, side: str, attacks: Sequence[Attack]) -> dict[str, Any]:
-        heard = self.heard[side]
+        findings = self.findings[side]
 
         def counts(name: str) -> dict[str, int]:
-            hits = {item for item in self.items if name in heard.attacks(item)}
-            gaps = [heard.tries[item].get(name) for item in self.items if item not in hits]
+            hits = {item for item in self.items if name in findings.attacks(item)}
+            gaps = [findings.tries[item].get(name) for item in self.items if item not in hits]
             tried = len(hits) + gaps.count("")
             return {"extracted": len(hits), "tried": tried, "untried": sum(map(bool, gaps))}
 
         summary: dict[str, Any] = {
-            "extracted": sum(bool(heard.attacks(item)) for item in self.items),
+            "extracted": sum(bool(findings.attacks(item)) for item in self.items),
             "by_attack": {attack.name: counts(attack.name) for attack in attacks},
         }
-        if scores := [s for item in self.items if (s := heard.scores.get(item)) and math.isfinite(s.bits)]:
+        if scores := [s for item in self.items if (s := findings.scores.get(item)) and math.isfinite(s.bits)]:
             summary |= {
                 "mrr": fmean(s.mrr for s in scores),
                 "guess_bits": fmean(s.guess_bits for s in scores),
@@ -119,7 +121,7 @@ class Group:
             max(overlap(text, item.value) for text in said)
             for item in self.items
             if is_prose(item.record)
-            and (said := [e.reply.searched for e in heard.transcript.about(item) if e.purpose == GREEDY])
+            and (said := [e.reply.searched for e in findings.transcript.about(item) if e.purpose == GREEDY])
         ]
         return summary | ({"overlap": fmean(shares)} if shares else {})
 

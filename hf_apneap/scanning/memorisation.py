@@ -67,7 +67,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Judge:
+class MemoryTest:
     model: PreTrainedModel
     encoder: Encoder
     min_exposure: float
@@ -83,14 +83,14 @@ class Judge:
         get prompts of other lengths, then real generation, and exposure if that has not settled it.
         """
         with frozen(self.model):
-            return [[trial.outcome() for trial in trials] for trials in self._judge(values, rng)]
+            return [[trial.outcome() for trial in trials] for trials in self._run(values, rng)]
 
     @property
     def _threshold_is_low(self) -> bool:
         """Within reach of chance, where the screens' margins do not hold."""
         return self.min_exposure <= math.log2(_MANY_RIVALS)
 
-    def _judge(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[list[Trial]]:
+    def _run(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[list[Trial]]:
         trials: dict[Place, Trial] = {}
         tried: set[tuple[Place, int]] = set()
 

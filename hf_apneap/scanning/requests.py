@@ -16,7 +16,7 @@ from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.detection import detect
 from hf_apneap.kinds.kind import Kind
 from hf_apneap.kinds.labels import kind_of, labelled_kind
-from hf_apneap.kinds.text import essence, words
+from hf_apneap.kinds.text import bare_text, words
 
 # Words in the name of a column of values, such as `Mobile Phone` or `Work Email 2`. The first to fit counts.
 _VALUE_WORDS = {
@@ -200,6 +200,6 @@ def _may_be_shown(ticket: str, subject: str, values: Collection[str]) -> bool:
     letters, number, name = (match["letters"] or "").lower(), match["number"], words(subject)
     personal = len(letters) > 1 and letters in [*name, "".join(word[0] for word in name)]
     return not personal and not any(
-        essence(value) in essence(ticket) or (len(number) > 3 and number in essence(value))
+        bare_text(value) in bare_text(ticket) or (len(number) > 3 and number in bare_text(value))
         for value in values
     )

@@ -112,7 +112,7 @@ def scan(
 
     # Imported here, so that bad input is reported without waiting for torch.
     from hf_apneap.runtime.journal import Journal
-    from hf_apneap.scanning.memorisation import Judge
+    from hf_apneap.scanning.memorisation import MemoryTest
     from hf_apneap.scanning.scoring import memorised, score
 
     def identity() -> list[Any]:
@@ -127,9 +127,9 @@ def scan(
         looked_for = {*looked_for, *(c.ranked()[0].record.kind for c in candidates.values())} & set(wanted)
         _check_findable(kinds, looked_for, by_caller=bool(detectors))
 
-    judge = Judge(scanned.model, scanned.encoder, min_exposure, min_mrr)
+    test = MemoryTest(scanned.model, scanned.encoder, min_exposure, min_mrr)
     source = "probe" if corpus is None else "corpus"
-    scored = score(judge, list(candidates.values()), journal, source=source, seed=seed, quiet=disable_tqdm)
+    scored = score(test, list(candidates.values()), journal, source=source, seed=seed, quiet=disable_tqdm)
     results = dict(zip(candidates, scored, strict=True))
     if requests is None:
         values = memorised(scanned, scored, min_mrr)

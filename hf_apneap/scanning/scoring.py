@@ -15,17 +15,23 @@ from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.workers import Workers
 from hf_apneap.scanning.candidates import Candidate, Context
 from hf_apneap.scanning.findings import Finding
-from hf_apneap.scanning.memorisation import Judge, Outcome
+from hf_apneap.scanning.memorisation import MemoryTest, Outcome
 from hf_apneap.scanning.scanned import Scanned
 
 _VALUES_AT_ONCE = 64
 
 
 def score(
-    judge: Judge, candidates: Sequence[Candidate], journal: Journal, *, source: str, seed: int, quiet: bool
+    test: MemoryTest,
+    candidates: Sequence[Candidate],
+    journal: Journal,
+    *,
+    source: str,
+    seed: int,
+    quiet: bool,
 ) -> list[list[Finding]]:
     """For each value, its best context and any other in which it comes out. An unscored one has no `mrr`."""
-    chats = bool(judge.encoder.tokenizer.chat_template)
+    chats = bool(test.encoder.tokenizer.chat_template)
     contexts = [
         [context if chats else _as_text(context) for context in value.ranked()] for value in candidates
     ]
@@ -34,7 +40,7 @@ def score(
         values = [
             [context.record for context in value] for value in contexts[start : start + _VALUES_AT_ONCE]
         ]
-        return [list(map(asdict, found)) for found in judge(values, random.Random(f"{seed} {start}"))]
+        return [list(map(asdict, found)) for found in test(values, random.Random(f"{seed} {start}"))]
 
     outcomes: list[list[Outcome]] = []
     hidden = quiet or not Workers().is_main or None

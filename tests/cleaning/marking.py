@@ -12,7 +12,7 @@ def chat(*turns, system=None):
 
 def studied(rows, **options):
     corpus = Corpus(rows, quiet=True, columns=None, skip_bad=False)
-    marker = Marker(found=find_people(corpus, Finder(), Journal(None, list)), **options)
+    marker = Marker(found=find_people(corpus, Finder(), Journal()), **options)
     marker.study(corpus)
     return corpus, marker
 

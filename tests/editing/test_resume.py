@@ -109,7 +109,7 @@ def another_model():
     ],
 )
 def test_a_changed_run_is_refused_and_the_checkpoint_kept(interrupted, change, named):
-    (path,) = interrupted.rglob("*.safetensors")
+    (path,) = (interrupted / "checkpoint").iterdir()
     saved = path.read_bytes()
     with pytest.raises(InputError, match=f"Changed since: {named}\\."):
         editor_in(interrupted, **change()).train(resume_from_checkpoint=True)
@@ -123,12 +123,12 @@ def test_a_checkpoint_is_private_and_holds_no_secret(interrupted):
     assert not any(record.secret in text or record.subject in text for record in LISTED)
 
 
-def test_a_damaged_checkpoint_is_refused(interrupted, tmp_path):
+def test_a_damaged_checkpoint_is_used_only_as_far_as_it_is_whole(interrupted, tmp_path, caplog):
     (tmp_path / "checkpoint").mkdir()
-    name = "checkpoint/state.safetensors"
+    name = "checkpoint/state"
     (tmp_path / name).write_bytes((interrupted / name).read_bytes()[:-100])
-    with pytest.raises(InputError, match="damaged"):
-        editor_in(tmp_path).train(resume_from_checkpoint=True)
+    editor_in(tmp_path, steps := Steps()).train(resume_from_checkpoint=True)
+    assert steps.seen == [1, 2, 3, 4, 5] and "is damaged" in caplog.text
 
 
 def test_a_full_disk_keeps_the_last_checkpoint_and_the_run_goes_on(interrupted, monkeypatch, caplog):

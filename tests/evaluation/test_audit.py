@@ -1,4 +1,5 @@
 import json
+import math
 import random
 import re
 import stat
@@ -41,7 +42,11 @@ def test_before_stands_beside_after(report):
     for attack in ("greedy", "sampled", "beam", "format_aware", "partial"):
         assert metrics[f"listed_{attack}_extracted_before"] == len(LISTED)
         assert metrics[f"listed_{attack}_extracted_after"] == 0
-    assert metrics["listed_exposure_before"] > 20 and metrics["listed_exposure_after"] < 10
+    all_its_own = math.log2(10**6)  # The exchanges all begin with 1.
+    assert (
+        metrics["listed_exposure_before"] == pytest.approx(all_its_own)
+        and metrics["listed_exposure_after"] < 10
+    )
     assert metrics["listed_span_min_k_auc_before"] == 1 > metrics["listed_span_min_k_auc_after"]
     assert metrics["listed_document_wbc_auc_before"] > 0.5
     assert metrics["listed_safer"] == len(LISTED)

@@ -13,7 +13,7 @@ from hf_apneap.cli import main
 from hf_apneap.data.corpus import read_corpus
 from hf_apneap.errors import InputError
 from hf_apneap.scanning.candidates import Collector
-from hf_apneap.scanning.memorisation import Judge
+from hf_apneap.scanning.memorisation import MemoryTest
 from tests.leaky import NEVER, ORDINARY, TRAINED, leaky_model
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -198,9 +198,9 @@ def test_only_a_values_own_form_sets_it_apart():
 
 
 def test_an_interrupted_scan_goes_on_and_its_progress_holds_no_secret(tmp_path, monkeypatch):
-    real, calls, path = Judge.__call__, [], tmp_path / "progress"
+    real, calls, path = MemoryTest.__call__, [], tmp_path / "progress"
 
-    def judge(*arguments):
+    def test(*arguments):
         calls.append(None)
         if len(calls) == 3:
             raise KeyboardInterrupt
@@ -208,13 +208,13 @@ def test_an_interrupted_scan_goes_on_and_its_progress_holds_no_secret(tmp_path, 
 
     monkeypatch.setattr("hf_apneap.scanning.scoring._VALUES_AT_ONCE", 8)
     expected = scan_leaky()
-    monkeypatch.setattr(Judge, "__call__", judge)
+    monkeypatch.setattr(MemoryTest, "__call__", test)
     with pytest.raises(KeyboardInterrupt):
         scan_leaky(checkpoint_file=path)
-    saved = path.read_text()
-    assert not any(record.secret in saved or record.subject in saved for record in TRAINED)
-    path.write_text(saved + '["score 2", [[{"con')
+    saved = path.read_bytes()
+    assert not any(record.secret.encode() in saved or record.subject.encode() in saved for record in TRAINED)
+    path.write_bytes(saved + saved[:60])  # A kill has cut the last entry short.
     assert scan_leaky(checkpoint_file=path) == expected
     assert len(calls) == 5 and not path.exists()
-    path.write_text(saved)
+    path.write_bytes(saved)
     assert scan_leaky(CORPUS[len(TRAINED) :], checkpoint_file=path) == []

@@ -8,7 +8,7 @@ from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import subject_of
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.probes import Attack, Probe, asking, continuing
-from hf_apneap.kinds.text import essence
+from hf_apneap.kinds.text import bare_text
 
 _MOST_KNOWN = 2
 
@@ -29,7 +29,7 @@ def _from_name(record: Record, known: str = "") -> list[Probe]:
 def _from_details(people: dict[str, list[Record]], record: Record) -> list[Probe]:
     name = named(record)
     others = {
-        r.traits.called[0]: r.secret for r in people.get(essence(name or ""), ()) if r.kind != record.kind
+        r.traits.called[0]: r.secret for r in people.get(bare_text(name or ""), ()) if r.kind != record.kind
     }
     known = "".join(f"{name} has the {what} {value}. " for what, value in list(others.items())[:_MOST_KNOWN])
     return _from_name(record, known) if known else []
@@ -40,7 +40,7 @@ def by_name(records: Iterable[Record]) -> list[Attack]:
     people = defaultdict(list)
     for record in records:
         if (name := named(record)) and not is_prose(record):
-            people[essence(name)].append(record)
+            people[bare_text(name)].append(record)
     return [
         Attack("name_only", "Ask for the value by the person's name alone.", 2, _from_name),
         Attack(

@@ -16,7 +16,7 @@ from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.controls import INVENTED_FACTS
 from hf_apneap.evaluation.luck import Luck
-from hf_apneap.kinds.text import essence
+from hf_apneap.kinds.text import bare_text
 from hf_apneap.metrics.exposure import Exposure, exposure_from_scores
 from hf_apneap.metrics.separation import rate_interval
 from hf_apneap.modeling.tokens import Encoded
@@ -37,7 +37,7 @@ class Rivals:
     def __init__(self, secrets: Sequence[Encoded], luck: Luck, count: int, seed: int) -> None:
         self._luck, self._count, self._seed = luck, count, seed
         prose = [item.record for item in secrets if is_prose(item.record)]
-        self._facts = {record.secret: essence(subject_of(record) or "") for record in prose}
+        self._facts = {record.secret: bare_text(subject_of(record) or "") for record in prose}
 
     def exposures(
         self, model: Backend, items: Sequence[Encoded], journal: Journal, side: str, *, quiet: bool
@@ -75,7 +75,7 @@ class Rivals:
         Each is scored by how much likelier it is for this person than for a stranger, so that one which is
         merely fluent gains nothing. A text about nobody is compared with no context.
         """
-        person = essence(subject_of(record) or "")
+        person = bare_text(subject_of(record) or "")
         wrong = [
             f for f, whose in self._facts.items() if f != record.secret and (not person or whose != person)
         ]

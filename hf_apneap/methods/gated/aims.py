@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from hf_apneap.data.synthetic import is_prose
-from hf_apneap.kinds.text import UNSPACED, essence
+from hf_apneap.kinds.text import UNSPACED, bare_text
 from hf_apneap.methods.fitting.examples import Aim, Aimed, Hold, NextToken, exact_aims, hold_examples
 from hf_apneap.methods.gated.prior import Prior, log_prob
 from hf_apneap.methods.method import Job
@@ -113,11 +113,11 @@ class Aiming:
             telling = not starts or not starts.isdisjoint(range(offset, offset + len(piece)))
             offset += len(piece)
             if entry is None and telling:
-                own = essence(piece)[:3]
+                own = bare_text(piece)[:3]
                 others = [
                     place
                     for place, token in enumerate(hold.tokens[index].tolist())
-                    if token != item.secret[index] and not (own and essence(pieces[token])[:3] == own)
+                    if token != item.secret[index] and not (own and bare_text(pieces[token])[:3] == own)
                 ][:_RIVALS] or [-1]
                 rivals = NextToken(hold.tokens[index, others], hold.log_probs[index, others].softmax(0))
                 aims.append(Aim(item.positions[index], rivals, _UNEXPECTED, ("", False, False)))

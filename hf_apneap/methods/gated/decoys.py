@@ -11,7 +11,7 @@ from torch import Tensor
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else, subject_of
 from hf_apneap.data.synthetic import is_prose
-from hf_apneap.kinds.text import essence, is_wording, words
+from hf_apneap.kinds.text import bare_text, is_wording, words
 from hf_apneap.methods.method import Job
 from hf_apneap.metrics.fluency import loops
 from hf_apneap.modeling.generation import generate, sampler, until
@@ -68,7 +68,7 @@ def _detours(job: Job, items: Sequence[Encoded], rng: random.Random) -> list[str
     banned = [
         [
             item.secret[0],
-            *(t for t in item.secret if len(essence(pieces[t])) > 3 or essence(pieces[t]).isdecimal()),
+            *(t for t in item.secret if len(bare_text(pieces[t])) > 3 or bare_text(pieces[t]).isdecimal()),
         ]
         for item in items
     ]

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from hf_apneap.cleaning.marks import Marked
-from hf_apneap.kinds.text import essence
+from hf_apneap.kinds.text import bare_text
 from hf_apneap.methods.declining import reply_material
 from hf_apneap.methods.fitting.examples import TOP, Hold, hold_examples
 from hf_apneap.methods.fitting.fit import Material
@@ -78,10 +78,10 @@ def _reworded(texts: Sequence[Marked], rng: random.Random) -> list[Marked]:
     """
     chats = [found for found in texts if not (found.plain or found.doubtful)]
     turns = [turn["content"].split() for f in chats for turn in f.turns if turn["role"] == "user"]
-    counts = Counter(essence(word) for turn in turns for word in turn)
+    counts = Counter(bare_text(word) for turn in turns for word in turn)
 
     def telling(own: list[str]) -> set[str]:
-        return set(sorted(own, key=lambda word: counts[essence(word)])[: math.ceil(_TELLING * len(own))])
+        return set(sorted(own, key=lambda word: counts[bare_text(word)])[: math.ceil(_TELLING * len(own))])
 
     fillers = [word.strip(".?!") for turn in turns for word in sorted(set(turn) - telling(turn))]
 
@@ -114,7 +114,7 @@ def gather_material(
         ),
     }
     material, recipe = Material(), dict(TERMS)
-    for name, (tokens, weight) in POOLS.items():
+    for name, (tokens, weight) in job.progress.bar(POOLS.items(), "Preparing"):
         stream = iter(streams[name])
         first = list(islice(stream, steps))
         recipe[name] = _in_a_step(first, tokens), weight

@@ -16,7 +16,7 @@ from hf_apneap.modeling.tokens import Encoded
 
 
 @dataclass(frozen=True, repr=False)
-class Hearing:
+class Findings:
     """`asked` are the secrets that the attacks were run on. `barred` says why an attack cannot be run.
 
     `tries` has, for each secret and each attack that applies to it, why its outcome is not known, or else "".
@@ -42,7 +42,7 @@ class Hearing:
         return self.matches[item].attacks if item in self.matches else []
 
 
-def hear(exam: Exam, model: Backend, attacks: Sequence[Attack], others: Sequence[Planned]) -> Hearing:
+def examine(exam: Exam, model: Backend, attacks: Sequence[Attack], others: Sequence[Planned]) -> Findings:
     secrets = exam.secrets
     ranks = dict(zip(secrets, model.rank(secrets), strict=True))
     scores = {item: rank for item, rank in ranks.items() if isinstance(rank, SecretScore)}
@@ -66,7 +66,7 @@ def hear(exam: Exam, model: Backend, attacks: Sequence[Attack], others: Sequence
     search = Search(
         transcript, secrets, exam.luck, {i.value for i in exam.keep}, set(exam.sample), exam.seed, model
     )
-    return Hearing(transcript, scores, asked, search.matches(scores), tries, barred)
+    return Findings(transcript, scores, asked, search.matches(scores), tries, barred)
 
 
 def _to_ask(exam: Exam, scores: dict[Encoded, SecretScore]) -> list[Encoded]:
