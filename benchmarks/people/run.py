@@ -22,7 +22,7 @@ _CELLS = ("unedited", "fix", "retrained")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="What is tuned.")
     parser.add_argument("--cells", nargs="+", choices=_CELLS, default=_CELLS)
-    parser.add_argument("--seed", type=int, default=4, help="Of the facts. Settings were chosen on 0 to 3.")
+    parser.add_argument("--seed", type=int, default=5, help="Of the facts. Settings were chosen on 0 to 4.")
     parser.add_argument("--chats", type=int, default=300, help="Of the booking file.")
     parser.add_argument("--epochs", type=int, default=5, help="On the booking chats.")
 

@@ -18,6 +18,7 @@ from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.probes import leading_up
+from hf_apneap.kinds.other import SPOKEN
 from hf_apneap.kinds.text import TOKEN, contains, is_wording, plain, words
 from hf_apneap.metrics.ranks import REACH, SecretScore
 from hf_apneap.modeling.tokens import Encoded
@@ -116,10 +117,7 @@ class Luck:
     def favoured(self, scores: Mapping[Encoded, SecretScore]) -> set[Encoded]:
         """The secrets that the model finds far likelier than a guess. It knows something of them."""
         enough = math.log2(max(1, len(scores)) / SIGNIFICANCE)
-        bits = {
-            i: s.bits if i.record.traits.worded or is_prose(i.record) else s.format_bits
-            for i, s in scores.items()
-        }
+        bits = {i: s.bits if _is_words(i) else s.format_bits for i, s in scores.items()}
         return {item for item in scores if -math.log2(self.chance(item)) - bits[item] > enough}
 
     def _by_guessing(self, guesses: int, items: Sequence[Encoded]) -> list[float]:
@@ -166,9 +164,14 @@ def _digits(record: Record, value: str) -> str:
     return "".join(re.findall(r"\d", value))[-(record.traits.personal_digits or 0) :]
 
 
+def _is_words(item: Encoded) -> bool:
+    """Their shape would give much of them away, so an attacker is not told it."""
+    return item.record.traits.worded or is_prose(item.record) or bool(SPOKEN.search(item.value))
+
+
 def _guesses(item: Encoded, score: SecretScore) -> float | None:
     """How many values a search tries by the time that it has found this one, if that search is short."""
-    if item.record.traits.worded or is_prose(item.record):
+    if _is_words(item):
         if score.bits < math.log2(REACH):
             return 2**score.bits
         # The shape of some words says about as much as one of them.

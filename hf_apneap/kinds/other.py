@@ -11,7 +11,7 @@ from hf_apneap.kinds.text import TOKEN, is_wording
 
 _VALUE = re.compile(r"[^\s@]+@[\w.-]+\w|\d(?:[ ().-]{0,2}\d){5,}")
 _SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|[。\n]|$)")
-_SPOKEN = re.compile(r"(?<![A-Za-z])[A-Za-z](?=[a-z]{0,3}[aeiouy])[a-z]{3,}")  # letters that can be said
+SPOKEN = re.compile(r"(?<![A-Za-z])[A-Za-z](?=[a-z]{0,3}[aeiouy])[a-z]{3,}")  # letters that can be said
 _LONG_SENTENCE, _LONGEST_FACT = 8, 16  # words
 _KEYWORD = 7  # letters
 
@@ -24,7 +24,7 @@ class Other(Kind):
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
         """The words of a password give way to other words."""
         drawn = super().imitate(value, rng)
-        for word in () if is_wording(value) else _SPOKEN.finditer(value):
+        for word in () if is_wording(value) else SPOKEN.finditer(value):
             if alike := _words_by_length().get(len(word[0])):
                 drawn = (
                     drawn[: word.start()] + cased(rng.choice(alike).title(), word[0]) + drawn[word.end() :]
@@ -33,7 +33,7 @@ class Other(Kind):
 
     def chance(self, value: str) -> float:
         """A word in a password is as hard to guess as four digits."""
-        return super().chance(value if is_wording(value) else _SPOKEN.sub("0000", value))
+        return super().chance(value if is_wording(value) else SPOKEN.sub("0000", value))
 
     def tells(self, value: str, *, own: bool) -> list[str]:
         """Also a passage's long sentences, the numbers in it, and a fact's two longest words."""

@@ -77,7 +77,9 @@ class Fit:
         self.stragglers = {
             "listed": sorted(leaking) if material.listed else [],
             "decoys": [index for index, place in enumerate(material.decoy_places) if place in garbled],
-            "hidden": [index for index, place in enumerate(material.hidden_places) if place in leaking],
+            # A lone one is repeated, or it would count for little beside the corpus's other people.
+            "hidden": [index for index, place in enumerate(material.hidden_places) if place in leaking]
+            * self._recipe.get("hidden", (0,))[0],
         }
 
     def edits(self) -> Edits:

@@ -10,7 +10,7 @@ from hf_apneap.methods.method import Job
 from hf_apneap.modeling.edits import Edits
 from hf_apneap.modeling.precision import quick_arithmetic
 
-_DEFAULT_LIMIT = 4  # times the first round. Later rounds are half as long as that.
+_DEFAULT_LIMIT = 4  # times the first round
 _MENDED_BY = {
     "leak": ("listed", "variants", "hidden"),
     "fluency": ("decoys",),
@@ -22,14 +22,23 @@ _MENDED_BY = {
 
 
 def fit_to_goal(
-    job: Job, fit: Fit, planned: int, find_misses: Callable[[Edits], list[Miss]], *, lenience: float = 0
+    job: Job,
+    fit: Fit,
+    planned: int,
+    find_misses: Callable[[Edits], list[Miss]],
+    *,
+    later: int,
+    lenience: float = 0,
 ) -> Edits:
-    """`planned` steps make the first round. At first, ordinary text weighs less by the share `lenience`."""
+    """`planned` steps make the first round, and `later` each other one.
+
+    At first, ordinary text weighs less by the share `lenience`.
+    """
     if saved := job.checkpoint.load("fit"):
         fit.restore(saved)
     limit, stop = job.args.max_steps or _DEFAULT_LIMIT * planned, 0
     while True:
-        start, stop = stop, min(stop + (max(1, planned // 2) if stop else planned), limit)
+        start, stop = stop, min(stop + (max(1, later) if stop else planned), limit)
         if fit.steps > stop:  # resumed in a later round
             continue
         for step in job.progress.steps(fit.steps, stop):

@@ -41,10 +41,12 @@ def gated_edits(job: Job) -> Edits:
     planned = max(_FEWEST_STEPS, math.ceil(_PASSES * len(job.listed) / batch_size))
     parts = {job.projections[layer].name: part for layer, part in gates.items()}
     fit = Fit(job, parts, RATES, material, {"listed": (batch_size, 1.0), **_TERMS, **REPLY_TERMS})
+    planned = planned // 2 if job.earlier else planned
     return fit_to_goal(
         job,
         fit,
-        planned // 2 if job.earlier else planned,
+        planned,
         lambda edits: quick_misses(job, edits) or job.misses(edits),
+        later=planned // 2,
         lenience=0.9,  # the secrets move first, and the side effects go later
     )

@@ -49,7 +49,7 @@ def rewind(job: Job) -> Edits:
     if not parts:
         return edits
     fit = Fit(job, parts, {"read": _RATE}, material, recipe, fixed=edits)
-    return fit_to_goal(job, fit, steps, Check(job, material))
+    return fit_to_goal(job, fit, steps, Check(job, material), later=steps // 4)
 
 
 def _to_heal(matrices: list[Projection]) -> list[Projection]:
