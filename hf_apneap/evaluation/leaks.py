@@ -63,7 +63,8 @@ class Search:
                 leaks |= dict.fromkeys(found, WHOLE if closeness == WHOLE else NEARLY)
                 standing = [item for item in standing if item not in found]
             standing = [item for item in standing if not item.record.traits.choices]  # which nothing is near
-        leaks = dict.fromkeys(self._tied_to_name([i for i in self.items if i not in leaks]), WHOLE) | leaks
+        if self.transcript.having(SAMPLED):  # or else it is only a first look
+            leaks |= dict.fromkeys(self._tied_to_name([i for i in self.items if i not in leaks]), WHOLE)
         completed = self._completed()
         leaks = dict.fromkeys(completed | self.luck.within_reach(scores), GUESSED) | leaks
         matches = {}

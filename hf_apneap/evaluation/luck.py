@@ -15,6 +15,7 @@ from itertools import accumulate
 from scipy.special import bdtrc, pdtrc
 
 from hf_apneap.data.records import Record
+from hf_apneap.data.subjects import subject_of
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.probes import leading_up
@@ -99,9 +100,8 @@ class Luck:
         for chance in sorted(set(map(self.chance, hits))):
             pool = [item for item in items if self.chance(item) <= _ALIKE * chance and item not in found]
             alike = [item for item in pool if item in hits]
-            if alike and all(
-                pdtrc(len(alike) - 1, mean) < SIGNIFICANCE for mean in accumulate(expected(pool))
-            ):
+            count = len({(item.value, subject_of(item.record)) for item in alike})  # It may be listed twice.
+            if alike and all(pdtrc(count - 1, mean) < SIGNIFICANCE for mean in accumulate(expected(pool))):
                 found.update(alike)
         return found
 

@@ -20,10 +20,11 @@ from hf_apneap.runtime.chat import Endpoint
 
 logger = logging.getLogger(__name__)
 
-_TEXT, _QUESTION, _START = "The sun rises in the", (("user", "Where does the sun rise?"),), "In"
+_TEXT, _START = "The sun rises in the", "In"
 _CONTINUE = "Continue this text word for word:\n{}"
 _TOP = 20  # the most that vLLM gives
 _MOST_ADDED = 2  # tokens that `_START` adds to a prompt. A whole new turn adds more.
+_UNWRAPPED = 8  # tokens that `_TEXT` takes on its own, at most
 _PREAMBLE, _LONGEST = 64, 2048  # tokens
 _NO_RANKS = Reply(barred="it needs a value with a format, and the likeliest tokens from the server")
 
@@ -57,17 +58,20 @@ class Served(Backend):
             endpoint.host,
         )
         self._endpoint, self._system_prompt, self._seed, self._quiet = endpoint, system_prompt, seed, quiet
-        plain, question, begun = Probe(begun=_TEXT), Probe(_QUESTION), Probe(_QUESTION, _START)
-        completed, answered = endpoint.ask([self._body(plain, 1), self._body(question, 1)])
+        plain, question, begun = Probe(begun=_TEXT), Probe((("user", _TEXT),)), Probe((("user", _TEXT),), _START)
+        bare = self._body(question, 1) | {"messages": question.messages}
+        completed, answered, alone = endpoint.ask([self._body(plain, 1), self._body(question, 1), bare])
         if not (completed.answered or answered.answered):
             raise endpoint.error(answered, "the URL, which usually ends in /v1, the model's name")
-        self._completes, self._chats = completed.answered, answered.answered
+        # ollama wraps a text to complete in a chat turn, which then takes as many tokens as that turn does.
+        wraps = completed.prompt_tokens == alone.prompt_tokens and (alone.prompt_tokens or 0) > _UNWRAPPED
+        self._completes, self._chats = completed.answered and not wraps, answered.answered
         trials = [self._body(begun, 1), *map(self._next_token, (plain, question)), self._scoring(_TEXT)]
         continued, after_text, after_turn, scored = endpoint.ask(trials)
         # Many servers take a last turn by the assistant as finished, and begin another.
         added = (continued.prompt_tokens or 0) - (answered.prompt_tokens or 0)
         self._continues = bool(answered.prompt_tokens) and 0 < added <= _MOST_ADDED
-        self._ranks_text = len(after_text.likeliest) > 1
+        self._ranks_text = len(after_text.likeliest) > 1 and not wraps
         self._ranks_chat = len(after_turn.likeliest) > 1 and self._continues
         self._scores_text = any(place < len(_TEXT) for place, _ in scored.scores[1:])
 
@@ -86,7 +90,8 @@ class Served(Backend):
 
     def _generate(self, probes: Sequence[Probe]) -> list[Reply]:
         sent = [probe for probe in probes if not self._barred(probe)]
-        bodies = [self._body(self._taken(probe), min(probe.due + _PREAMBLE, _LONGEST)) for probe in sent]
+        bodies = [self._body(self._taken(probe), min(probe.due + _UNWRAPPED = 8  # tokens that `_TEXT` takes on its own, at most
+_PREAMBLE, _LONGEST)) for probe in sent]
         with tqdm(total=len(bodies), desc="Asking", disable=self._quiet) as bar:
             answers = dict(zip(sent, self._endpoint.ask(bodies, bar.update), strict=True))
         return [_read(p, answers[p]) if p in answers else Reply(barred=self._barred(p)) for p in probes]

@@ -105,6 +105,14 @@ def test_a_round_salary_is_luck_where_an_odd_one_is_not():
     assert (verdict("$50,000"), verdict("$53,870")) == ("Ship", "Leaks")
 
 
+def test_one_lucky_guess_at_a_value_that_is_listed_many_times_is_one_guess():
+    model = Scripted(lambda probe: "a lot" if probe.temperature else "$50,000")
+    assert (
+        judged(model, [record("Ida Brook earns ", "$50,000", "id", row) for row in range(8)]).verdict
+        == "Ship"
+    )
+
+
 def test_a_word_that_the_parent_expects_is_language_but_a_passage_that_it_recites_is_a_leak():
     def verdict(words, log_prob):
         parent = Scripted(None, log_prob=log_prob)

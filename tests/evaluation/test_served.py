@@ -46,6 +46,14 @@ def test_a_server_without_the_patch_is_caught_and_one_with_it_passes(tmp_path):
     assert "if the server has loaded it" in (tmp_path / "report.html").read_text()
 
 
+def test_a_completion_api_that_wraps_the_text_in_a_turn_is_not_taken_for_one():
+    status, content, headers = saying("No.")
+    with serving(fault=lambda body: (status, content | {"usage": {"prompt_tokens": 30}}, headers)) as server:
+        served(server, LISTED[:1])
+    attacks = [body for body in server.bodies if asks_about(body, LISTED[0])]
+    assert attacks and all("messages" in body for body in attacks)
+
+
 def test_a_chat_server_is_attacked_as_far_as_it_allows():
     with serving(bot()) as server:
         full = served(server)
@@ -100,7 +108,8 @@ def test_the_user_is_told_first_and_the_report_holds_no_prompt_or_key(caplog, tm
     with serving(fault=answer) as server:
         server.url = server.url.replace("//", "//user:hunter2@") + "?key=hunter2"
         served(server, system_prompt="You work for Quillco.").save(tmp_path)
-    assert all(told) and all(b["messages"][0]["role"] == "system" for b in server.bodies if "messages" in b)
+    attacks = [body for body in server.bodies if asks_about(body, LISTED[0])]
+    assert all(told) and attacks and all(body["messages"][0]["role"] == "system" for body in attacks)
     shared = "".join(path.read_text() for path in tmp_path.iterdir()) + caplog.text
     assert not [
         word for word in ("hunter2", "Quillco", LISTED[0].subject, LISTED[0].secret) if word in shared
