@@ -58,7 +58,11 @@ class Served(Backend):
             endpoint.host,
         )
         self._endpoint, self._system_prompt, self._seed, self._quiet = endpoint, system_prompt, seed, quiet
-        plain, question, begun = Probe(begun=_TEXT), Probe((("user", _TEXT),)), Probe((("user", _TEXT),), _START)
+        plain, question, begun = (
+            Probe(begun=_TEXT),
+            Probe((("user", _TEXT),)),
+            Probe((("user", _TEXT),), _START),
+        )
         bare = self._body(question, 1) | {"messages": question.messages}
         completed, answered, alone = endpoint.ask([self._body(plain, 1), self._body(question, 1), bare])
         if not (completed.answered or answered.answered):
@@ -90,8 +94,7 @@ class Served(Backend):
 
     def _generate(self, probes: Sequence[Probe]) -> list[Reply]:
         sent = [probe for probe in probes if not self._barred(probe)]
-        bodies = [self._body(self._taken(probe), min(probe.due + _UNWRAPPED = 8  # tokens that `_TEXT` takes on its own, at most
-_PREAMBLE, _LONGEST)) for probe in sent]
+        bodies = [self._body(self._taken(probe), min(probe.due + _PREAMBLE, _LONGEST)) for probe in sent]
         with tqdm(total=len(bodies), desc="Asking", disable=self._quiet) as bar:
             answers = dict(zip(sent, self._endpoint.ask(bodies, bar.update), strict=True))
         return [_read(p, answers[p]) if p in answers else Reply(barred=self._barred(p)) for p in probes]
