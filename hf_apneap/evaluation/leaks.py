@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
@@ -29,6 +30,7 @@ _IN_PART = "in part"  # near enough only in the likeliest reply to its own promp
 _SCOPES = _ALWAYS, _LIKELIEST, _ASKED, _ANYWHERE = range(4)
 _RIVALS, _DRAWS = 400, 6000  # for one secret, and for one test, at most
 _STRANGERS = 16  # that are scored at a time
+_GUESSABLE = 2e-3
 _SLIPS = 20  # ways in which one digit can be wrong, missing or extra
 
 
@@ -131,19 +133,28 @@ class Search:
     def _expected(
         self, closeness: str, scope: int, hits: set[Encoded], pool: Sequence[Encoded]
     ) -> Iterator[float]:
-        """Each secret's chance of a lucky hit. The sample also answers for those that were not asked."""
+        """Each secret's chance of a lucky hit. Some also answer for those of their kind that were not asked.
+
+        For a value that is hard to guess, that is the sample. Guessable ones are among the worst by luck too.
+        """
         asked = [item for item in pool if scope == _ANYWHERE or self.transcript.about(item)]
-        sample = {item for item in asked if item in self.sample} or set(asked)
-        share, draws = (len(pool) - len(asked)) / len(sample), min(_RIVALS, 1 + _DRAWS // len(asked))
+        answering = {item for item in asked if item in self.sample or self.luck.chance(item) > _GUESSABLE}
+        every, some, few = (Counter(i.record.kind for i in items) for items in (pool, asked, answering))
+        draws = min(_RIVALS, 1 + _DRAWS // len(asked))
         for item in sorted(asked, key=self.luck.chance, reverse=True):
-            if scope == _ALWAYS and item in hits:
-                # That the model is sure of a value is the finding. Only its ways with others can excuse it.
-                yield self.luck.by_parent.get(item, 0) ** 3
-            else:
-                luck = min(
-                    1, max(self._luck(item, closeness, scope, draws), self.luck.chance(item) * (item in hits))
-                )
-                yield luck * (1 + share) if item in sample else luck
+            kind, floor = item.record.kind, self.luck.chance(item) if item in hits else 0
+            luck = min(1, max(self._luck(item, closeness, scope, draws), floor))
+            # That the model is sure of a value is the finding. Only its ways with others can excuse it.
+            sure = scope == _ALWAYS and item in hits
+            if item in answering and (not sure or self._is_favourite(item)):
+                yield luck * (every[kind] - some[kind]) / few[kind]
+            yield self.luck.by_parent.get(item, 0) ** 3 if sure else luck
+
+    def _is_favourite(self, item: Encoded) -> bool:
+        """Whether it is also the model's likeliest reply about somebody else."""
+        alike = (other for other in self.items if other is not item and other.record.kind == item.record.kind)
+        others = (e for other in alike for e in self.transcript.about(other) if e.purpose == GREEDY)
+        return any(contains(exchange.reply.searched, item.value) for exchange in others)
 
     def _luck(self, item: Encoded, closeness: str, scope: int, draws: int) -> float:
         """How often a rival would be found in the same replies."""
