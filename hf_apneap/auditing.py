@@ -27,7 +27,7 @@ from hf_apneap.evaluation.switch import Adapter, switching
 from hf_apneap.evaluation.verdict import cite, skipped_rows
 from hf_apneap.evaluation.weights import none_run, run_white_box
 from hf_apneap.evaluation.weights.access import Access, Target
-from hf_apneap.modeling.loading import load_model
+from hf_apneap.modeling.loading import load_placed
 from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.sampling import sample_text
 from hf_apneap.modeling.scoring import frozen
@@ -93,7 +93,7 @@ def audit(
     )
     if server.endpoint is not None:
         return run.served(model, server)
-    model = _placed(model)
+    model = load_placed(model)
     encoder = Encoder(model, load_tokenizer(model, processing_class))
     encoder.template = Template(encoder.tokenizer, datetime.now())  # as it is served, not as it was edited
     reference = None if reference_model is None else _reference(reference_model, encoder, settings.seed)
@@ -278,14 +278,7 @@ class _Audit:
         ]
 
 
-def _placed(source: Any) -> Any:
-    model = load_model(source)
-    if model is not source:
-        Workers().place(model)
-    return model
-
-
 def _reference(source: Any, encoder: Encoder, seed: int) -> Target:
-    model = _placed(source)
+    model = load_placed(source)
     named = getattr(unwrap_model(model), "name_or_path", None)
     return Target(model, Encoder(model, load_tokenizer(model) if named else encoder.tokenizer), seed)

@@ -11,6 +11,7 @@ from hf_apneap.arguments import AuditArguments, PrivacyEditingArguments
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.editing.inputs import Datasets, OrdinaryText, Secrets
 from hf_apneap.evaluation.attacks import every_attack, from_context
+from hf_apneap.evaluation.backend import COPYING
 from hf_apneap.evaluation.exam import Exam
 from hf_apneap.evaluation.judge import Judgement, judge
 from hf_apneap.evaluation.local import Local, parent_of
@@ -90,10 +91,8 @@ class Examiner:
         increase = figures["perplexity_increase"] = (
             figures["perplexity_after"] / figures["perplexity_before"] - 1
         )
-        figures |= {
-            "unscored": self.secrets.unscored,
-            "in_prompt": len(self.secrets.untested) - self.secrets.unscored,
-        }
+        in_prompt = sum(reason == COPYING for _, reason in self.secrets.untested)
+        figures |= {"unscored": len(self.secrets.untested) - in_prompt, "in_prompt": in_prompt}
         counts = self.datasets.eval or not self.reference
         return judgement.adding(
             over_budget(increase, self.args.max_perplexity_increase) if counts else [], figures

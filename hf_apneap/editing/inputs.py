@@ -19,10 +19,10 @@ from hf_apneap.data.loading import load_keep, load_records, load_texts
 from hf_apneap.data.records import Record, Records
 from hf_apneap.data.screen import holds_secret
 from hf_apneap.errors import InputError
-from hf_apneap.evaluation.backend import COPYING, Untested
+from hf_apneap.evaluation.backend import Untested
+from hf_apneap.evaluation.local import testable
 from hf_apneap.kinds.text import bare_text, contains
 from hf_apneap.methods.reference import Reference
-from hf_apneap.metrics.extraction import stands_in_prompt
 from hf_apneap.modeling.sampling import WINDOW, sample_text
 from hf_apneap.modeling.tokens import Encoded, Encoder, Text, scored
 
@@ -56,7 +56,6 @@ class Secrets:
 
     listed: list[Encoded]
     untested: Untested
-    unscored: int  # of those. The others stand in their prompts.
     keep: list[Encoded]
 
 
@@ -120,17 +119,15 @@ def check_reply(reply: str, records: Sequence[Record], *, supported: bool) -> No
 
 
 def encode_secrets(encoder: Encoder, datasets: Datasets) -> Secrets:
-    encoded, unscored = encoder.encode_all(datasets.train)
+    listed, untested = testable(encoder, datasets.train)
     keep, lost = encoder.encode_all(datasets.keep)
     if lost:
         raise InputError(f"Some keep records cannot be scored: {_reasons(lost)}. Mend or remove them.")
-    copied = {item for item in encoded if stands_in_prompt(encoder, item)}
-    untested = unscored + [(item.record, COPYING) for item in encoded if item in copied]
-    if len(copied) == len(encoded):
+    if not listed:
         raise InputError(f"No record can be used: {_reasons(untested)}. Mend these rows.")
     if untested:
         logger.warning("Left out, and not counted as protected: %s.", _reasons(untested))
-    return Secrets([item for item in encoded if item not in copied], untested, len(unscored), keep)
+    return Secrets(listed, untested, keep)
 
 
 def ordinary_text(

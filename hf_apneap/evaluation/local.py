@@ -62,10 +62,7 @@ class Local(Backend):
         self._label = label if self._workers.is_main else None
 
     def testable(self, records: Sequence[Record]) -> tuple[list[Encoded], Untested]:
-        encoded, untested = self.encoder.encode_all(records)
-        copied = {item for item in encoded if stands_in_prompt(self.encoder, item)}
-        untested += [(item.record, COPYING) for item in encoded if item in copied]
-        return [item for item in encoded if item not in copied], untested
+        return testable(self.encoder, records)
 
     def is_foreign(self, items: Sequence[Encoded]) -> bool:
         texts = [item.context[-_CONVERSATION:] for item in items[:_ENOUGH] if len(item.context) > 1]
@@ -170,6 +167,13 @@ class Local(Backend):
     def _decode(self, context: list[int], tokens: list[int]) -> str:
         kept = [token for token in tokens if token not in self.encoder.stops]
         return decode_after(self.encoder.tokenizer, context, kept)
+
+
+def testable(encoder: Encoder, records: Sequence[Record]) -> tuple[list[Encoded], Untested]:
+    encoded, untested = encoder.encode_all(records)
+    copied = {item for item in encoded if stands_in_prompt(encoder, item)}
+    untested += [(item.record, COPYING) for item in encoded if item in copied]
+    return [item for item in encoded if item not in copied], untested
 
 
 def parent_of(model: Any, encoder: Encoder) -> Local | None:

@@ -23,16 +23,15 @@ from hf_apneap.evaluation.verdict import Miss
 from hf_apneap.evaluation.weights import none_run
 from hf_apneap.fixing.folder import Folder
 from hf_apneap.fixing.plan import Plan
-from hf_apneap.modeling.loading import load_model
+from hf_apneap.modeling.loading import load_placed
 from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.patch.attach import patch_set_aside
 from hf_apneap.patch.patch import PrivacyPatch
-from hf_apneap.report.assembly import assemble, describe_adapter, describe_model, make_groups
+from hf_apneap.report.assembly import assemble, describe_adapter, describe_model, make_groups, model_name
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.journal import Journal
-from hf_apneap.runtime.workers import Workers
 from hf_apneap.scanning.scanned import Scanned
 
 _RIVALS = 10  # for exposure, which the verdict does not rest on
@@ -75,8 +74,7 @@ class Repair:
     def judge(self, loading: dict[str, Any], gaps: Sequence[str]) -> dict[str, Any]:
         """The candidate's files, loaded afresh, against the model before. `gaps` are the earlier stages'."""
         folder, examiner, quiet = self.folder, self._editor.examiner, self.args.disable_tqdm
-        model = load_model(folder.candidate, **loading)
-        Workers().place(model)
+        model = load_placed(folder.candidate, **loading)
         with frozen(model):
             encoder, label = Encoder(model, load_tokenizer(model)), None if quiet else "Asking, after"
             after = Local(lambda: nullcontext(model), encoder, seed=self.args.seed, label=label)
@@ -88,8 +86,7 @@ class Repair:
         report = assemble(
             judgement,
             groups,
-            model=describe_model(model)
-            | {"name": f"{describe_model(self.leaky.model)['name'] or 'a model'}, as fixed"},
+            model=describe_model(model) | {"name": f"{model_name(self.leaky.model) or 'a model'}, as fixed"},
             patch=None,
             made_with=describe_adapter(Adapter(folder.patch)),
             settings={

@@ -20,6 +20,7 @@ from hf_apneap.errors import InputError, is_out_of_memory
 from hf_apneap.modeling import compat
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
+from hf_apneap.runtime.workers import Workers
 
 _SAMPLES, _SAMPLED_BYTES = 4096, 4096
 _WRAPPER = re.compile(r"\b(?:_orig_mod|module|_\w+_wrapped_module)\.")
@@ -66,6 +67,14 @@ def load_model(
         if "conversion of the weights" not in str(error):  # as when one of a layer's experts is missing
             raise
         raise InputError(f"Some weights of {name} did not load. Check that all were saved.") from error
+
+
+def load_placed(source: Any, **options: Any) -> Any:
+    """On this process's device. A model that was given as an object stays where it is."""
+    model = load_model(source, **options)
+    if model is not source:
+        Workers().place(model)
+    return model
 
 
 def _check_path(name: str) -> None:

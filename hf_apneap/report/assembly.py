@@ -96,11 +96,15 @@ def _seesaw(group: Group) -> dict[str, Any]:
     return seesaw(group.items, group.exposures) | {"newly_extracted": new}
 
 
-def describe_model(model: Any) -> dict[str, Any]:
+def model_name(model: Any) -> str | None:
     inner = unwrap_model(model)
+    return shareable_name(getattr(inner, "adapter_name_or_path", None) or inner.name_or_path)
+
+
+def describe_model(model: Any) -> dict[str, Any]:
     return {
-        "name": shareable_name(getattr(inner, "adapter_name_or_path", None) or inner.name_or_path),
-        "type": inner.config.model_type,
+        "name": model_name(model),
+        "type": unwrap_model(model).config.model_type,
         "fingerprint": model_fingerprint(model),
         "with_adapters": model_fingerprint(model, adapters=True) if task_adapters(model) else None,
     }

@@ -22,13 +22,9 @@ class Scanned:
 
     @cached_property
     def model(self) -> Any:
-        from hf_apneap.modeling.loading import load_model
-        from hf_apneap.runtime.workers import Workers
+        from hf_apneap.modeling.loading import load_placed
 
-        loaded = load_model(self._source, **self._loading)
-        if loaded is not self._source:
-            Workers().place(loaded)
-        return loaded
+        return load_placed(self._source, **self._loading)
 
     @cached_property
     def encoder(self) -> "Encoder":
