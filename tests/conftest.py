@@ -2,11 +2,14 @@ import socket
 import threading
 
 import pytest
+import torch
 from huggingface_hub import constants, hf_api
 from transformers.utils import hub as transformers_hub
 
 from tests.patch.loopback_hub import TOKEN, LoopbackHub
 from tests.tagger import save_tagger
+
+torch.set_num_threads(1)  # Sums are then rounded alike on any number of cores, and tiny models run sooner.
 
 
 @pytest.fixture(scope="session", autouse=True)
