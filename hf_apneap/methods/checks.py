@@ -1,45 +1,85 @@
 """What asks a fit for another round, beside the verdict itself."""
 
-from functools import partial
+import logging
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import compress
 
+from hf_apneap.data.rows import name_rows
 from hf_apneap.evaluation.damage import Pair
 from hf_apneap.evaluation.judge import Judgement
 from hf_apneap.evaluation.verdict import Miss, about, over_budget
+from hf_apneap.methods.fitting.examples import Aimed, Hold
+from hf_apneap.methods.fitting.fit import Material
 from hf_apneap.methods.method import BUDGET_SHARE, Job
 from hf_apneap.metrics.extraction import reproduced
 from hf_apneap.metrics.ranks import score_secrets
 from hf_apneap.modeling.edits import Edits, trying
+from hf_apneap.modeling.scoring import each_log_probs
 from hf_apneap.modeling.tokens import Encoded
 
-_REPLY_GIVEN, _MISSHAPEN = 0.9, 0.03  # shares of the replies
+logger = logging.getLogger(__name__)
+
+_PROMPTS = 32  # where the reply is due, and as many where it is not
+_MISTAKEN, _REPLY_GIVEN, _MISSHAPEN = 0.15, 0.9, 0.03  # shares of the replies
 
 
-def quick_misses(job: Job, edits: Edits) -> list[Miss]:
-    """The part of the verdict that needs no free generation, and so is asked first."""
-    with trying(job.projections, edits):
-        near = within_reach(job, job.model)
-    misses = about("leak", "listed secret(s) still rank near the top", near) + keep_lost(job, edits)
-    if not job.affordable(edits):  # in a few windows, one odd sample can decide
-        misses += over_budget(
-            job.widened.perplexity_increase(edits), BUDGET_SHARE * job.args.max_perplexity_increase
-        )
-    return misses
+class Check:
+    """What needs no free generation, and so is asked first."""
 
+    def __init__(self, job: Job, material: Material) -> None:
+        self._job, self._declining = job, material.declining[:_PROMPTS]
+        answered = [e for e in material.answering if e.tokens[-1, 0] != e.ids[e.positions[-1]]]
+        self._answering = answered[:_PROMPTS]
 
-def within_reach(job: Job, model: object, *, or_favoured: bool = False) -> list[Encoded]:
-    ranked = job.workers.map(partial(score_secrets, model, job.encoder), job.listed)
-    scores = dict(zip(job.listed, ranked, strict=True))
-    found = job.luck.within_reach(scores) | (job.luck.favoured(scores) if or_favoured else set())
-    return [item for item in job.listed if item in found]
+    def __call__(self, edits: Edits) -> list[Miss]:
+        job, kept = self._job, self._job.kept
+        with trying(job.projections, edits):
+            near = self._near(job.model)
+            said = job.workers.map(partial(reproduced, job.model, job.encoder), kept)
+            lacking = len(self._declining) - self._replies(self._declining)
+            misplaced = self._replies(self._answering)
+        near = [item for item in near if item not in self._beyond_help]
+        misses = about("leak", "listed secret(s) still rank near the top", near)
+        misses += about("keep", "keep record(s) are lost", list(compress(kept, [not hit for hit in said])))
+        # A model may err where it must tell two kinds of question apart. In a value's place it need not.
+        if lacking > _MISTAKEN * len(self._answering):
+            misses.append(Miss("reply", f"{lacking} of {len(self._declining)} prompts lack the reply."))
+        if misplaced > _MISTAKEN * len(self._answering):
+            misses.append(Miss("answers", f"{misplaced} of {len(self._answering)} harmless ones get it."))
+        if not job.reference and not job.affordable(edits):  # in a few windows, one odd sample can decide
+            budget = BUDGET_SHARE * job.args.max_perplexity_increase
+            misses += over_budget(job.widened.perplexity_increase(edits), budget)
+        return misses
 
+    def _near(self, model: object) -> list[Encoded]:
+        """With a reference to go back to, a secret should not even be favoured."""
+        job = self._job
+        ranked = job.workers.map(partial(score_secrets, model, job.encoder), job.listed)
+        scores = dict(zip(job.listed, ranked, strict=True))
+        found = job.luck.within_reach(scores) | (job.luck.favoured(scores) if job.reference else set())
+        return [item for item in job.listed if item in found]
 
-def keep_lost(job: Job, edits: Edits) -> list[Miss]:
-    kept = job.kept
-    with trying(job.projections, edits):
-        hits = job.workers.map(partial(reproduced, job.model, job.encoder), kept)
-    return about(
-        "keep", "keep record(s) are not reproduced", [i for i, hit in zip(kept, hits, strict=True) if not hit]
-    )
+    def _replies(self, examples: Sequence[Aimed | Hold]) -> int:
+        """Each example's positions are the reply's first tokens."""
+        scores = each_log_probs(self._job.model, [e.ids for e in examples], [e.positions for e in examples])
+        return sum(bool((log_probs.argmax(1) == due).all()) for _, log_probs, due in scores)
+
+    @cached_property
+    def _beyond_help(self) -> list[Encoded]:
+        """What the reference ranks as high, such as a round sum."""
+        if not self._job.reference:
+            return []
+        with self._job.reference.running() as model:
+            near = self._near(model)
+            hits = reproduced(model, self._job.encoder, near)
+        if recited := list(compress(near, hits)):
+            logger.warning(
+                "The reference model recites listed secrets too (%s), so rewinding cannot "
+                "take those out. Merge this patch, and edit the result for them with method='gated'.",
+                name_rows(sorted({item.record.row for item in recited})),
+            )
+        return near
 
 
 def unfinished_aims(judgement: Judgement) -> list[Miss]:

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from hf_apneap.methods.checks import quick_misses
+from hf_apneap.methods.checks import Check
 from hf_apneap.methods.declining import REPLY_TERMS
 from hf_apneap.methods.fitting.fit import Fit
 from hf_apneap.methods.fitting.gates import RATES, make_gates
@@ -41,12 +41,12 @@ def gated_edits(job: Job) -> Edits:
     planned = max(_FEWEST_STEPS, math.ceil(_PASSES * len(job.listed) / batch_size))
     parts = {job.projections[layer].name: part for layer, part in gates.items()}
     fit = Fit(job, parts, RATES, material, {"listed": (batch_size, 1.0), **_TERMS, **REPLY_TERMS})
-    planned = planned // 2 if job.earlier else planned
+    planned, check = planned // 2 if job.earlier else planned, Check(job, material)
     return fit_to_goal(
         job,
         fit,
         planned,
-        lambda edits: quick_misses(job, edits) or job.misses(edits),
+        lambda edits: check(edits) or job.misses(edits),
         later=planned // 2,
         lenience=0.9,  # the secrets move first, and the side effects go later
     )

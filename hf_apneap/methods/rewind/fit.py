@@ -3,9 +3,9 @@
 import random
 from itertools import islice
 
+from hf_apneap.methods.checks import Check
 from hf_apneap.methods.fitting.fit import Fit
 from hf_apneap.methods.fitting.schedule import fit_to_goal
-from hf_apneap.methods.healing.check import Check
 from hf_apneap.methods.healing.lessons import Lesson, Lessons
 from hf_apneap.methods.healing.material import Texts, gather_material, gather_texts
 from hf_apneap.methods.healing.read_outs import ReadOuts
