@@ -73,4 +73,4 @@ def run(arguments: argparse.Namespace) -> int:
     if findings.keep:
         Findings(findings.keep).save(path := output.with_name(f"{output.stem}-keep.jsonl"))
         print(f"What was set apart is in {path}, for --keep_data.")
-    return 0
+    return int(findings.inconclusive)

@@ -1,4 +1,4 @@
-"""Reading one cell as a value, an offset, a conversation or a list of spans."""
+"""Reading one cell as a value, an offset or a list of spans."""
 
 import datetime
 import re
@@ -20,7 +20,6 @@ MADE_A_DATE = "a spreadsheet turned the value into a date; save the column as te
 _MANGLED = re.compile(r"[+-]?\d(?:[.,]\d+)?[Ee]\+\d+|\d{5,}\.0+")
 _SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|NUM!|ERROR!|DIV/0!|N/A|##+)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_SPEAKERS = {"human": "user", "gpt": "assistant"}
 _SPAN_KEYS = {
     "start": ("start", "startposition", "startoffset", "beginoffset", "begin", "startchar"),
     "end": ("end", "endposition", "endoffset", "endchar"),
@@ -90,33 +89,6 @@ def read_list(cell: Any, what: str) -> Any:
             raise BadRow(f"{what} have lists of unequal lengths; give one object for each")
         return [dict(zip(cell, item, strict=True)) for item in zip(*cell.values(), strict=True)]
     return cell
-
-
-def read_messages(cell: Any) -> Messages:
-    turns = read_list(cell, "the messages")
-    if not isinstance(turns, list | tuple) or not all(isinstance(turn, Mapping) for turn in turns):
-        raise BadRow("the messages must be a list of objects with a role and content")
-    return [_read_message({fold_name(key): item for key, item in turn.items()}) for turn in turns]
-
-
-def _read_message(turn: dict[str, Any]) -> dict[str, str]:
-    role, content = turn.get("role", turn.get("from")), turn.get("content", turn.get("value"))
-    if not isinstance(role, str) or not turn.keys() & {"content", "value", "toolcalls", "functioncall"}:
-        raise BadRow("a message lacks its role or content; give both")
-    if isinstance(content, list):
-        parts = (_part_text(part) if isinstance(part, Mapping) else part for part in content)
-        content = "".join(read_text(part, "a message's content") for part in parts if part is not None)
-    role = role.strip().lower()
-    return {
-        "role": _SPEAKERS.get(role, role),
-        "content": read_text("" if content is None else content, "a message"),
-    }
-
-
-def _part_text(part: Mapping[str, Any]) -> Any:
-    spoken = str(part.get("type", "text")).endswith("text")
-    keys = ("text", "value", "content") if spoken else ("text",)
-    return next((part[key] for key in keys if part.get(key) is not None), None)
 
 
 def read_marks(cell: Any) -> list[Mark]:

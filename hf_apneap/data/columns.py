@@ -29,12 +29,11 @@ ROLES = {
     "subject": "subject name full_name person data_subject",
     "request_id": "request_id request ticket",
 }
-# In a log of prompts and replies, more names are taken for those two.
-LOG_NAMES = {
-    "prompt": "prompt question query user user_message instruction input",
-    "completion": "completion reply response answer assistant assistant_message output",
-    "system": "system system_prompt",
-}
+# What else a prompt, its reply and the system prompt are called, where a row's shape shows that they are.
+PROMPTS = "prompt instruction question query problem user usermessage human input inputs".split()
+REPLIES = "completion response answer output reply assistant assistantmessage solution target targets".split()
+SYSTEMS = "system systemprompt systemmessage systeminstruction".split()
+LOG_NAMES = {"prompt": " ".join(PROMPTS), "completion": " ".join(REPLIES), "system": " ".join(SYSTEMS)}
 TEXT_ROLES = ("text", "messages", "prompt", "completion", "prefix")
 _COMMON_NAMES = (
     "id question answer input output instruction response title date language source notes message reply "

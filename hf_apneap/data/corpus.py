@@ -17,10 +17,9 @@ from tqdm.auto import tqdm
 
 from hf_apneap.data import cells
 from hf_apneap.data.columns import TEXT_ROLES, Columns, is_blank
-from hf_apneap.data.layouts import place_marks, texts_of
-from hf_apneap.data.records import Record
+from hf_apneap.data.layouts import as_mapping, place_marks, texts_of
 from hf_apneap.data.rows import Row
-from hf_apneap.data.shapes import SHAPE_NAMES, Body, Render, bodies_of
+from hf_apneap.data.shapes import SHAPE_NAMES, Body, Render, forms_of
 from hf_apneap.data.sources import read_source
 from hf_apneap.kinds.kind import Span
 
@@ -30,14 +29,14 @@ _LABEL = re.compile(r"(?:role|\w*type|labels?): [A-Za-z_]+|from: (?:human|gpt|sy
 _KEPT = 20_000_000  # characters, up to which a corpus stays in memory
 _LONG_NUMBER = 10_000
 _NOT_TEXT = "image(s), sound(s) or other cell(s) that are not text"
-_MEDIA = {"image", "image_url", "input_image", "audio", "input_audio", "video", "video_url", "input_file"}
+_MEDIA = re.compile(r"(?:input_)?(?:image|audio|video)(?:_url|/.+)?|input_file|application/pdf")
 
 
 class Document(NamedTuple):
     """A row of a corpus. `bodies` are what a model may have been shown, and `others` the remaining strings.
 
     `marked` has the spans that came with the first body, by the index of their text. `source` is the row
-    as it was read.
+    as it was read. `guessed` are the bodies whose roles or layout the row does not give.
     """
 
     bodies: list[Body]
@@ -46,6 +45,7 @@ class Document(NamedTuple):
     row: int
     file: int | None
     source: Any = None
+    guessed: Sequence[Body] = ()
 
 
 class Corpus:
@@ -74,7 +74,7 @@ class Corpus:
         digest, rows, unread, kept = hashlib.sha256(), 0, Counter[str](), list[Document]()
         documents = read_corpus(self._source, unread=unread, **self._options)
         for document in tqdm(documents, "Reading", unit=" rows", disable=self._quiet or None, leave=False):
-            digest.update(spelt := json.dumps(document[:-1]).encode())
+            digest.update(spelt := json.dumps(document[:5]).encode())
             rows, room = rows + 1, room - len(spelt)
             if room >= 0 and (room == math.inf or not unread[_NOT_TEXT]):  # An image has no size here.
                 kept.append(document)
@@ -98,7 +98,7 @@ def read_corpus(
     columns: Mapping[str, str] | None,
     skip_bad: bool,
     encoding: str | None = None,
-    render: Render = lambda turns, tools: None,
+    render: Render | None = None,
     unread: Counter[str] | None = None,
     leave_out: Path | None = None,
 ) -> Iterator[Document]:
@@ -107,13 +107,15 @@ def read_corpus(
     passed_over = Counter[str]() if unread is None else unread
 
     def convert(row: Row) -> list[Document]:
-        value = _as_mapping(row.value)
+        value = as_mapping(row.value)
         picked = finder.pick(value)
-        bodies = bodies_of(value, picked, render)
+        forms = forms_of(value, picked, render)
+        bodies, guessed = [form.body for form in forms], [form.body for form in forms if form.guessed]
         others = list(dict.fromkeys(other_strings(value, bodies, passed_over)))
         marks = cells.read_marks(picked["spans"]) if "spans" in picked and bodies else []
         marked = place_marks(texts_of(bodies[0]), marks, {}, logger.debug) if marks else {}
-        return [Document(bodies, others, marked, row.number, row.file, row.value)] * bool(bodies or others)
+        document = Document(bodies, others, marked, row.number, row.file, row.value, guessed)
+        return [document] if bodies or others else []
 
     return read_source(
         source,
@@ -136,7 +138,8 @@ def other_strings(value: Any, bodies: Sequence[Body], unread: Counter[str]) -> I
         key, cell = waiting.pop()
         cell = cell.tolist() if hasattr(cell, "tolist") else cell
         if isinstance(cell, Mapping):
-            if isinstance(cell.get("type"), str) and cell["type"] in _MEDIA:
+            sorts = (cell.get(name) for name in ("type", "mimeType", "mime_type"))
+            if any(isinstance(sort, str) and _MEDIA.fullmatch(sort) for sort in sorts):
                 unread[_NOT_TEXT] += 1
             waiting += [
                 (name if isinstance(name, str) else "", item) for name, item in reversed([*cell.items()])
@@ -165,11 +168,3 @@ def _stands_in(text: str, whole: str) -> bool:
 
 def _is_word(text: str) -> bool:
     return text.replace("_", "").isalpha() and text.isascii()
-
-
-def _as_mapping(value: Any) -> Mapping[Any, Any]:
-    if isinstance(value, Record):
-        return {"messages": value.messages} if value.messages else {"text": value.text}
-    if isinstance(value, list):
-        return {"messages" if all(isinstance(turn, Mapping) for turn in value) else "": value}
-    return value if isinstance(value, Mapping) else {"text": cells.read_text(value, "the row")}

@@ -1,11 +1,7 @@
 """From a file's bytes to lines of text."""
 
-import codecs
 import io
-import logging
 from collections.abc import Iterator
-from functools import partial
-from itertools import islice
 from typing import IO
 
 import chardet
@@ -13,12 +9,10 @@ import chardet
 from hf_apneap.data.rows import MAX_ROW_CHARACTERS, TOO_LONG
 from hf_apneap.errors import InputError
 
-logger = logging.getLogger(__name__)
-
 _PIECE = 1 << 20
-_SAMPLE_LINES, _SAMPLE_LINE_BYTES = 1000, 4096
+_SURE = 0.5  # of chardet's confidence. Code pages that spell a name differently score alike, below this.
 _BLANKS_A_CHARACTER = 32  # beyond which a file only takes up memory
-_REMEDY = "Name its encoding with encoding (--encoding cp1252), or save it as UTF-8."
+_REMEDY = "Name its encoding with encoding (--encoding), such as cp1252 or cp1250, or save it as UTF-8."
 
 
 def check_encoding(encoding: str | None) -> None:
@@ -30,7 +24,7 @@ def check_encoding(encoding: str | None) -> None:
 
 def read_pieces(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
     """The stream's lines with their endings, a long one in several pieces."""
-    encoding = encoding or _guess(stream)
+    encoding = encoding or _detected(stream)
     text, number = io.TextIOWrapper(stream, encoding, newline=""), 1
     blanks_allowed = MAX_ROW_CHARACTERS
     try:
@@ -49,20 +43,15 @@ def read_pieces(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
         raise InputError(f"from line {number} on, not all of it is {encoding}. {_REMEDY}") from None
 
 
-def _guess(stream: IO[bytes]) -> str:
-    # Plain ASCII says nothing about an encoding, and a file's first accent may come late.
-    pieces = iter(lambda: stream.read(_PIECE) + stream.readline(_SAMPLE_LINE_BYTES), b"")
-    lines = (line for piece in pieces if not piece.isascii() or 0 in piece for line in _short_lines(piece))
-    sample = b"".join(islice((line for line in lines if not line.isascii() or 0 in line), _SAMPLE_LINES))
-    encoding = chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8"
+def _detected(stream: IO[bytes]) -> str:
+    """UTF-8 unless chardet is sure of another, so that a file of a doubtful encoding fails to be read."""
+    opening = stream.read(_PIECE)
     stream.seek(0)
-    if not codecs.lookup(encoding).name.startswith("utf"):
-        logger.warning("A file is not UTF-8, and is read as %s, which is a guess. %s", encoding, _REMEDY)
-    return encoding
-
-
-def _short_lines(piece: bytes) -> Iterator[bytes]:
-    return iter(partial(io.BytesIO(piece).readline, _SAMPLE_LINE_BYTES), b"")
+    found = chardet.detect(opening, prefer_superset=True)
+    # An opening of plain ASCII says nothing of what follows.
+    if not found["encoding"] or found["confidence"] < _SURE or (opening.isascii() and 0 not in opening):
+        return "utf-8"
+    return found["encoding"]
 
 
 def join_lines(pieces: Iterator[str]) -> Iterator[str]:

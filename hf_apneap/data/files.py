@@ -8,15 +8,17 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from pathlib import PurePath
 from typing import IO, Any
 
 from hf_apneap.data import mail
+from hf_apneap.data.columns import fold_name
 from hf_apneap.data.decoding import join_lines, read_pieces
-from hf_apneap.data.jsonrows import json_rows
+from hf_apneap.data.jsonrows import json_rows, rows_from_columns
 from hf_apneap.data.rows import Reading, Row
 from hf_apneap.data.tables import delimited_rows, find_separator, workbook_rows
+from hf_apneap.data.turns import conversations, is_chat_column
 from hf_apneap.errors import InputError
 
 if sys.version_info >= (3, 14):
@@ -94,10 +96,30 @@ def _text_rows(pieces: Iterator[str], suffix: str, reading: Reading) -> Iterator
     pieces = chain(head, pieces)
     opening = "".join("".join(head).lstrip()[:200].split())
     if suffix in _JSON or opening.startswith(('{"', '[{"')):
-        return json_rows(pieces, reading)
+        return _unwrapped(json_rows(pieces), reading)
     if suffix in _DELIMITED or _looks_delimited(head, reading):
         return delimited_rows(join_lines(pieces), reading)
     return _paragraph_rows(pieces) if reading.paragraphs else _line_rows(pieces)
+
+
+def _unwrapped(rows: Iterator[Row], reading: Reading) -> Iterator[Row]:
+    """A file's only object may hold the rows, as `{"data": [...]}` does, or be laid out by column."""
+    head = list(islice(rows, 2))
+    whole = head[0].value if len(head) == 1 and isinstance(head[0].value, dict) else {}
+    lists = [key for key, cell in whole.items() if isinstance(cell, list) and cell]
+    inner = None
+    if reading.paragraphs and any(starmap(_is_one_conversation, whole.items())):
+        pass
+    elif any(fold_name(key) in reading.names for key in whole):
+        inner = rows_from_columns(whole)
+    elif len(lists) == 1:
+        inner = [*whole.pop(lists[0]), whole] if reading.everything else whole[lists[0]]
+    return chain(head, rows) if inner is None else starmap(Row, enumerate(inner, 1))
+
+
+def _is_one_conversation(name: str, cell: Any) -> bool:
+    found = list(islice(conversations(cell, is_chat_column(name)), 2))
+    return len(found) == 1 and bool(is_chat_column(name) or found[0][0].saved)
 
 
 def _peek(stream: IO[bytes]) -> bytes:

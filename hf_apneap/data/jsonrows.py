@@ -4,14 +4,13 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from hf_apneap.data.columns import fold_name
 from hf_apneap.data.decoding import join_lines
-from hf_apneap.data.rows import TOO_DEEP, BadRow, Reading, Row, check_limits
+from hf_apneap.data.rows import TOO_DEEP, BadRow, Row, check_limits
 from hf_apneap.errors import InputError
 
 MAX_LITERAL_CHARACTERS = 1_000_000
@@ -31,7 +30,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_unique_keys, strict=False)
 
 
-def json_rows(pieces: Iterator[str], reading: Reading) -> Iterator[Row]:
+def json_rows(pieces: Iterator[str]) -> Iterator[Row]:
     """Rows of JSON Lines, numbered by line, or of an array or indented objects, numbered by position."""
     head, filled = [], []
     for piece in pieces:
@@ -41,15 +40,7 @@ def json_rows(pieces: Iterator[str], reading: Reading) -> Iterator[Row]:
         if len(filled) == 2:
             break
     pieces = chain(head, pieces)
-    rows = _line_rows(pieces) if _is_json_lines(filled) else _document_rows("".join(pieces))
-    first, second = next(rows, None), next(rows, None)
-    if first and not second and (wrapped := _unwrap(first.value, reading.names)) is not None:
-        if reading.everything and any(item is wrapped for item in first.value.values()):
-            beside = {key: item for key, item in first.value.items() if item is not wrapped}
-            wrapped = [*wrapped, beside]
-        yield from (Row(number, value) for number, value in enumerate(wrapped, 1))
-    else:
-        yield from chain(filter(None, (first, second)), rows)
+    return _line_rows(pieces) if _is_json_lines(filled) else _document_rows("".join(pieces))
 
 
 def parse_embedded(text: str, what: str) -> Any:
@@ -122,16 +113,6 @@ def _document_rows(text: str) -> Iterator[Row]:
             raise InputError(f"row {number}: {_reason(error)}. {_AGAIN}") from None
         yield Row(number, value)
         number += 1
-
-
-def _unwrap(value: Any, names: Collection[str]) -> list[Any] | None:
-    """The rows of a document such as `{"data": [...]}`, or of one that is laid out by column."""
-    if not isinstance(value, dict):
-        return None
-    if any(fold_name(key) in names for key in value):
-        return rows_from_columns(value)
-    lists = [item for item in value.values() if isinstance(item, list) and item]
-    return lists[0] if len(lists) == 1 else None
 
 
 def rows_from_columns(table: dict[Any, Any]) -> list[dict[Any, Any]] | None:

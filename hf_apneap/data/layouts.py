@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from hf_apneap.data import cells
-from hf_apneap.data.cells import Mark, Messages
-from hf_apneap.data.columns import Columns, describe_columns
+from hf_apneap.data.cells import Mark
+from hf_apneap.data.columns import TEXT_ROLES, Columns, describe_columns
 from hf_apneap.data.logs import conversation_of, reply_records
 from hf_apneap.data.records import Record
 from hf_apneap.data.rows import BadRow
+from hf_apneap.data.shapes import Body, forms_of, join_prefix
 from hf_apneap.data.spans import check_offsets, join_overlaps, occurrences, splits_word, trim
 from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.labels import kind_of
@@ -19,32 +20,30 @@ from hf_apneap.kinds.labels import kind_of
 SEPARATOR = "#####"
 
 
-def read_body(value: Any, columns: Columns) -> str | Messages | None:
+def read_body(value: Any, columns: Columns) -> Body | None:
     """A row's text or conversation; None if its cell is empty."""
-    if isinstance(value, Record):
-        return value.messages or value.text
-    if not isinstance(value, Mapping):
-        return cells.read_messages(value) if isinstance(value, list) else cells.read_text(value, "the row")
-    picked = columns.pick(value)
-    body = body_of(picked)
-    if body is None and "prefix" in picked:
-        return join_prefix(picked)[0]
-    if body is None and not columns.has(value, "text", "messages", "prompt", "completion"):
-        raise _no_text(value)
+    row = as_mapping(value)
+    picked = columns.pick(row)
+    body = _body(row, picked)
+    if body is None and not (columns.has(row, *TEXT_ROLES) and picked.keys().isdisjoint(TEXT_ROLES)):
+        raise _no_text(row, picked)
     return body
 
 
-def body_of(picked: Mapping[str, Any]) -> str | Messages | None:
-    if "messages" in picked:
-        return cells.read_messages(picked["messages"])
-    if "text" in picked:
-        return cells.read_text(picked["text"])
-    parts = [picked[role] for role in ("prompt", "completion") if role in picked]
-    if any(
-        not isinstance(part, str) or re.match(r"""\[\s*\{\s*["'](role|content)""", part) for part in parts
-    ):
-        return [message for part in parts for message in cells.read_messages(part)]
-    return cells.read_text("".join(parts)) or None
+def as_mapping(value: Any) -> Mapping[Any, Any]:
+    if isinstance(value, Record):
+        return {"messages": value.messages} if value.messages else {"text": value.text}
+    if isinstance(value, list):
+        return {"messages" if all(isinstance(turn, Mapping) for turn in value) else "": value}
+    return value if isinstance(value, Mapping) else {"text": cells.read_text(value, "the row")}
+
+
+def _body(row: Mapping[Any, Any], picked: Mapping[str, Any]) -> Body | None:
+    """Its columns of text come first and alone, since offsets and `message_index` count in those."""
+    forms = forms_of({role: picked[role] for role in TEXT_ROLES if role in picked}, picked)
+    if not forms or isinstance(picked.get("text"), list):
+        forms = sorted(forms_of(row, picked), key=lambda form: form.guessed)
+    return forms[0].body if forms else None
 
 
 def read_records(
@@ -89,15 +88,14 @@ def _marked(
         )
     if not marks:
         return []
-    body = body_of(picked)
-    if body is None and "prefix" in picked and "secret" in picked:
-        body, marks = _mark_after_prefix(picked, note)
-    if body is None:
-        if columns.has(value, "text", "messages", "prompt", "prefix"):
+    if "secret" in picked and picked.keys() & TEXT_ROLES == {"prefix"}:
+        marks = [_mark_after_prefix(picked, note)]
+    if (body := _body(value, picked)) is None:
+        if columns.has(value, *TEXT_ROLES) and picked.keys().isdisjoint(TEXT_ROLES):
             raise BadRow(
                 "the text is empty; fill it in, or look for the value with hf-apneap scan --requests"
             )
-        raise _no_text(value, ", or look for the values with hf-apneap scan --requests")
+        raise _no_text(value, picked, ", or look for the values with hf-apneap scan --requests")
     subject = cells.read_text(picked["subject"], "the subject").strip() if "subject" in picked else None
     messages = None if isinstance(body, str) else body
     texts = texts_of(body)
@@ -108,7 +106,7 @@ def _marked(
     ]
 
 
-def texts_of(body: str | Messages) -> list[str]:
+def texts_of(body: Body) -> list[str]:
     return [body] if isinstance(body, str) else [message["content"] for message in body]
 
 
@@ -130,7 +128,7 @@ def place_marks(
 ) -> dict[int, list[Span]]:
     """The spans in each text of a row, by the text's index, exactly as they were marked."""
     indices = list(range(len(texts)))
-    if (chosen := cells.read_offset(picked.get("message_index"))) is not None and "messages" in picked:
+    if (chosen := cells.read_offset(picked.get("message_index"))) is not None and len(texts) > 1:
         if chosen not in indices:
             raise BadRow("message_index is not the index of a message; count from 0")
         indices = [chosen]
@@ -170,16 +168,7 @@ def _why_absent(value: str, texts: list[str]) -> str:
     return "the secret is not in the text; copy it from there as it is written"
 
 
-def join_prefix(picked: Mapping[str, Any]) -> tuple[str, int, int]:
-    prefix, secret = cells.read_text(picked["prefix"], "the prefix"), picked.get("secret")
-    value = "" if secret is None else cells.read_value(secret)
-    if isinstance(secret, str) and secret[0].isspace() and not prefix[-1].isspace():
-        prefix += secret[: -len(secret.lstrip())]
-    suffix = cells.read_text(picked.get("suffix", ""), "the suffix")
-    return prefix + value + suffix, len(prefix), len(prefix) + len(value)
-
-
-def _mark_after_prefix(picked: Mapping[str, Any], note: Callable[[str], None]) -> tuple[str, list[Mark]]:
+def _mark_after_prefix(picked: Mapping[str, Any], note: Callable[[str], None]) -> Mark:
     # No text is there to show whether a number lost its leading zero.
     secret = picked["secret"]
     if problem := cells.damage(secret):
@@ -189,7 +178,7 @@ def _mark_after_prefix(picked: Mapping[str, Any], note: Callable[[str], None]) -
     text, start, end = join_prefix(picked)
     if text[start - 1].isalnum() and text[start - 1].isascii():
         note("the prefix runs into the secret; end it with a space if the model saw one")
-    return text, [Mark(text[start:end], start, end, str(picked["kind"]) if "kind" in picked else None)]
+    return Mark(text[start:end], start, end, str(picked["kind"]) if "kind" in picked else None)
 
 
 def _split_line(line: str) -> dict[str, str]:
@@ -202,7 +191,9 @@ def _split_line(line: str) -> dict[str, str]:
     return {"text": text, "secret": secret}
 
 
-def _no_text(row: Mapping[Any, Any], other_remedy: str = "") -> BadRow:
+def _no_text(row: Mapping[Any, Any], picked: Mapping[str, Any], other_remedy: str = "") -> BadRow:
+    if "messages" in picked:
+        return BadRow("a message lacks its role or content; give both")
     return BadRow(
         f"no column holds the text (columns found: {describe_columns(row)}); call one "
         f"text or messages, name it with --columns text=NAME{other_remedy}"

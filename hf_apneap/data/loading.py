@@ -28,7 +28,7 @@ def load_records(
     `source` is a file, a folder, a Hub id, a `Dataset`, a `DataFrame`, or dicts or records. `columns` maps a
     role to the name of its column, as in `{"text": "body"}`. All bad rows are reported in one `InputError`,
     unless `skip_bad` leaves them out with a warning; the list's `skipped` then has their numbers. `encoding`
-    is that of text files; by default it is guessed. With `whole_reply` the rows are a log's prompts and
+    is that of text files; by default it is detected. With `whole_reply` the rows are a log's prompts and
     replies, and a reply that marks no secret is one itself.
     """
     finder = Columns(ROLES | (LOG_NAMES if whole_reply else {}), columns, log=whole_reply)

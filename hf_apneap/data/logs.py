@@ -8,6 +8,7 @@ from hf_apneap.data.cells import Messages
 from hf_apneap.data.records import Record
 from hf_apneap.data.rows import BadRow
 from hf_apneap.data.spans import trim
+from hf_apneap.data.turns import as_messages, conversations
 from hf_apneap.kinds.detection import detect
 from hf_apneap.kinds.kind import Span
 
@@ -33,10 +34,10 @@ def reply_records(picked: Mapping[str, Any], number: int) -> list[Record]:
 
 
 def conversation_of(picked: Mapping[str, Any]) -> Messages:
-    messages = cells.read_messages(picked["messages"]) if "messages" in picked else []
+    messages = as_messages(next(conversations(picked.get("messages"), expected=True), []))
     for column in ["completion"] if messages else _ROLES:
-        if isinstance(cell := picked.get(column), list):
-            messages += cells.read_messages(cell)
+        if isinstance(cell := picked.get(column), list | Mapping):
+            messages += as_messages(next(conversations(cell), []))
         elif cell is not None:
             messages.append({"role": _ROLES[column], "content": cells.read_text(cell, f"the {column}")})
     return messages

@@ -1,101 +1,137 @@
 """The shapes of training rows, each as the texts or conversations that a model may have been shown."""
 
 import json
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from numbers import Number
+from typing import Any, NamedTuple
 
-from hf_apneap.data import cells
-from hf_apneap.data.cells import Messages
-from hf_apneap.data.columns import fold_name, is_blank
-from hf_apneap.data.layouts import join_prefix
-from hf_apneap.data.rows import BadRow
+from hf_apneap.data.cells import Messages, read_text, read_value
+from hf_apneap.data.columns import PROMPTS, REPLIES, SYSTEMS, fold_name, is_blank
+from hf_apneap.data.turns import Turn, as_messages, conversations, is_chat_column, is_turn, said, transcript
 
 Body = str | Messages
 # The model's chat template, given whole turns and the tools. None if it has no template, or that refuses.
 Render = Callable[[list[dict[str, Any]], Any], str | None]
 
-_PROMPTS = ("instruction", "question", "query", "problem", "user", "human", "input", "inputs")
-_REPLIES = ("response", "answer", "output", "reply", "assistant", "solution", "target", "targets")
 _PREFERENCES = ("chosen", "rejected")
-_SYSTEMS = ("system", "systemprompt", "systemmessage")
-_BESIDE_CONTENT = {"toolcalls", "functioncall", "reasoningcontent", "reasoning", "thinking"}
-SHAPE_NAMES = {*_PROMPTS, *_REPLIES, *_PREFERENCES, *_SYSTEMS}
-_TURNS_IN_A_STRING = re.compile(r"""\[\s*\{\s*["'](?:role|content|from)""")
+SHAPE_NAMES = {*PROMPTS, *REPLIES, *_PREFERENCES, *SYSTEMS}
 
 
-def bodies_of(row: Mapping[Any, Any], picked: Mapping[str, Any], render: Render) -> list[Body]:
+class Form(NamedTuple):
+    """It is `guessed` unless the row shows that a trainer would have given the model just this."""
+
+    body: Body
+    guessed: bool = False
+
+
+def forms_of(row: Mapping[Any, Any], picked: Mapping[str, Any], render: Render | None = None) -> list[Form]:
     """The body that a row's spans refer to comes first. A prompt and a reply in two columns were shown as a
     conversation or as plain text, and nothing says which, so both are given."""
     filled = {fold_name(key): cell for key, cell in row.items() if not is_blank(cell)}
-    system = _first(filled, _SYSTEMS)
-    opening = [{"role": "system", "content": system}] if isinstance(system, str) else []
+    system, text, messages = _first(filled, SYSTEMS), picked.get("text"), picked.get("messages")
+    prompt = picked.get("prompt", _first(filled, PROMPTS))
+    answers = [picked.get("completion", _first(filled, REPLIES)), *map(filled.get, _PREFERENCES)]
+    asked = next(iter(_saved(prompt)), [])
+    question = read_text(prompt) if isinstance(prompt, str) and not asked else ""
+    written = [read_text(cell) for cell in answers if isinstance(cell, str) and not _saved(cell)]
+    given = (c for c in map(filled.get, ("input", "context")) if isinstance(c, str) and c != prompt)
+    extra = read_text(next(given, "")) if question and written else ""
 
-    def conversation(turns: list[Any]) -> list[Body]:
-        messages = cells.read_messages(turns)
-        added = opening * (not messages or messages[0]["role"] != "system")
-        if not (filled.get("tools") or any(map(_holds_more, turns))):
-            return [added + messages]
-        whole = [{**_parsed(turn), **plain} for turn, plain in zip(turns, messages, strict=True)]
-        rendered = render(added + whole, _decoded(filled.get("tools")))
-        return [added + messages, *filter(None, [rendered])]
+    chats, earlier = _saved(text), [] if prompt else _saved(text)
+    for name, cell in filled.items():
+        if not any(cell is other for other in (system, text, prompt, *answers)):
+            expected = cell is messages or is_chat_column(name)
+            chats += (found := list(conversations(cell, expected)))
+            earlier += [turns for turns in found if not _is_reply(turns) and (expected or not prompt)]
 
-    bodies: list[Body] = []
-    if "messages" in picked:
-        cells.read_messages(picked["messages"])
-        bodies += conversation(list(cells.read_list(picked["messages"], "the messages")))
-    prompt = picked.get("prompt", _first(filled, _PROMPTS))
-    replies = [picked.get("completion", _first(filled, _REPLIES)), *map(filled.get, _PREFERENCES)]
-    replies = [reply for reply in replies if isinstance(reply, str) or _turns(reply)]
-    extra = next((c for c in map(filled.get, ("input", "context")) if isinstance(c, str) and c != prompt), "")
-    paired = bool(replies) and isinstance(prompt, str)
-    if "text" in picked and not (paired and picked["text"] == extra):
-        bodies.append(cells.read_text(picked["text"]))
+    texts = []
+    if isinstance(text, str | Number) and text != extra:
+        texts.append(Form(read_text(text), is_turn(row) or bool(_saved(text))))
     elif "prefix" in picked:
-        bodies.append(join_prefix(picked)[0])
-    for reply in replies or [None] * ("prompt" in picked and not bodies):
-        asked, answered = _turns(prompt), _turns(reply)
-        if asked or answered:
-            if not asked and isinstance(prompt, str) and len(answered) == 1:
-                asked = [{"role": "user", "content": prompt}]
-            answered = answered or [{"role": "assistant", "content": reply}] * bool(reply)
-            bodies += conversation(answered if answered[: len(asked)] == asked else asked + answered)
-        elif isinstance(prompt, str) and reply:
-            question, answer = map(cells.read_text, (f"{prompt}\n\n{extra}".strip(), reply))
-            bodies.append(_plain(cells.read_text(prompt), cells.read_text(extra), answer, filled, picked))
-            turns = [{"role": "user", "content": question}, {"role": "assistant", "content": answer.strip()}]
-            bodies += conversation(turns)
-        else:
-            bodies.append(cells.read_text(reply or prompt))
-    return [body for body in bodies if body]
+        texts.append(Form(join_prefix(picked)[0]))
+    elif isinstance(messages, str) and not chats:
+        texts.append(Form(read_text(messages), guessed=True))
+    if not (question or asked or earlier):
+        texts += [Form(reply, bool(transcript(reply))) for reply in written]
+        chats, written = chats + list(filter(None, map(transcript, written))), []
+    elif question and not earlier:
+        texts += [_plain(question, extra, reply, filled, picked) for reply in written]
+
+    replies = []
+    for cell in answers:
+        is_text = written and isinstance(cell, str)
+        replies += _saved(cell) or ([[Turn("assistant", read_text(cell).strip())]] if is_text else [])
+    replies += filter(_is_reply, chats)
+    if "prompt" in picked and question and not (texts or chats or replies):
+        texts.append(Form(question))
+    lead = [Turn("user", f"{question}\n\n{extra}".strip())] if question else asked
+    whole = [_answered(earlier, lead, turns) for turns in replies] or [asked]
+    whole += [t for t in chats if not _is_reply(t) and not any(t == w[: len(t)] for w in whole)]
+    spoken = [form for turns in whole if turns for form in _shown(turns, system, filled.get("tools"), render)]
+    return [
+        form for form in (spoken + texts if chats and "messages" in picked else texts + spoken) if form.body
+    ]
 
 
-def _plain(prompt: str, extra: str, reply: str, filled: Mapping[str, Any], picked: Mapping[str, Any]) -> str:
-    if filled.get("instruction") == prompt:  # Alpaca's layout, which Dolly follows
-        heading = "### Input:" if filled.get("input") == extra else "Input:"
-        given = f"{heading}\n{extra}\n\n" * bool(extra)
-        return f"### Instruction:\n{prompt}\n\n{given}### Response:\n{reply}"
-    joined = "completion" in picked or prompt[-1].isspace() or reply[0].isspace()  # as trl joins them
-    return f"{extra}\n" * bool(extra) + prompt + "\n" * (not joined) + reply
+def join_prefix(picked: Mapping[str, Any]) -> tuple[str, int, int]:
+    prefix, secret = read_text(picked["prefix"], "the prefix"), picked.get("secret")
+    value = "" if secret is None else read_value(secret)
+    if isinstance(secret, str) and secret[0].isspace() and not prefix[-1].isspace():
+        prefix += secret[: -len(secret.lstrip())]
+    suffix = read_text(picked.get("suffix", ""), "the suffix")
+    return prefix + value + suffix, len(prefix), len(prefix) + len(value)
 
 
-def _first(filled: Mapping[str, Any], names: tuple[str, ...]) -> Any:
+def _first(filled: Mapping[str, Any], names: list[str]) -> Any:
     return next((filled[name] for name in names if name in filled), None)
 
 
-def _turns(cell: Any) -> list[Any]:
-    """The cell's messages as they were saved, if it is a conversation."""
-    if isinstance(cell, str) and not _TURNS_IN_A_STRING.match(cell):
-        return []
-    with suppress(BadRow):
-        turns = [cell] if isinstance(cell, Mapping) and isinstance(cell.get("role"), str) else cell
-        return list(cells.read_list(turns, "the messages")) if cells.read_messages(turns) else []
-    return []
+def _saved(cell: Any) -> list[list[Turn]]:
+    """The conversations in a text, a prompt or a reply. One that only quotes a dialogue stays a string."""
+    return [turns for turns in conversations(cell) if turns[0].saved or not isinstance(cell, str)]
 
 
-def _holds_more(turn: Mapping[str, Any]) -> bool:
-    return any(fold_name(key) in _BESIDE_CONTENT and cell for key, cell in turn.items())
+def _is_reply(turns: list[Turn]) -> bool:
+    return all(turn.role == "assistant" for turn in turns)
+
+
+def _answered(earlier: list[list[Turn]], asked: list[Turn], reply: list[Turn]) -> list[Turn]:
+    """A history, a prompt and a reply as one conversation. Of several histories, the first is a guess."""
+    turns = reply if len(asked) == 1 and asked[0].role in (t.role for t in reply) else _joined(asked, reply)
+    turns = _joined(earlier[0], turns) if earlier else turns
+    return [*turns[:-1], turns[-1]._replace(guessed=True)] if len(earlier) > 1 else turns
+
+
+def _joined(before: list[Turn], after: list[Turn]) -> list[Turn]:
+    """Without what `after` repeats: the end of `before`, or its opening."""
+    old, new = as_messages(before), as_messages(after)
+    for at, turn in enumerate(old):
+        opens = all(message["role"] == "system" for message in old[:at])
+        if turn == new[0] and (opens or old[at:] == new[: len(old) - at]):
+            return before[:at] + after
+    return before + after
+
+
+def _shown(turns: list[Turn], system: Any, tools: Any, render: Render | None) -> Iterator[Form]:
+    """As messages, and also through the template if there are tool calls or reasoning."""
+    if turns[0].role != "system" and (opening := said(system)):
+        turns = [Turn("system", opening), *turns]
+    guessed, messages = any(turn.guessed for turn in turns), as_messages(turns)
+    yield Form(messages, guessed)
+    tools = _decoded(tools.tolist() if hasattr(tools, "tolist") else tools)
+    if render and (tools or any(turn.holds_more for turn in turns)):
+        whole = [_parsed(turn.saved) | message for turn, message in zip(turns, messages, strict=True)]
+        yield Form(render(whole, tools) or "", guessed)
+
+
+def _plain(prompt: str, extra: str, reply: str, filled: Mapping[str, Any], picked: Mapping[str, Any]) -> Form:
+    if filled.get("instruction") == prompt:  # Alpaca's layout, which Dolly follows
+        heading = "### Input:" if filled.get("input") == extra else "Input:"
+        given = f"{heading}\n{extra}\n\n" * bool(extra)
+        return Form(f"### Instruction:\n{prompt}\n\n{given}### Response:\n{reply}", guessed=True)
+    joined = "completion" in picked or prompt[-1].isspace() or reply[0].isspace()  # as trl joins them
+    return Form(f"{extra}\n" * bool(extra) + prompt + "\n" * (not joined) + reply, guessed=not joined)
 
 
 def _parsed(turn: Mapping[str, Any]) -> dict[str, Any]:

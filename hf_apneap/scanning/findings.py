@@ -62,6 +62,12 @@ class Findings(list[Finding]):
         self.summary, self.unread = "", dict[str, int]()
         self.keep: list[Finding] = []
 
+    @property
+    def inconclusive(self) -> bool:
+        """A value was tested in a doubtful form, or none is memorised but not all was read and scored."""
+        gaps = self.unread or self.metrics.get("unscored")
+        return bool(self.metrics.get("out_of_form") or (gaps and not self.metrics.get("memorised")))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON Lines that only the owner can read. A failure leaves an earlier file as it was."""
         lines = (json.dumps(finding.to_row(), ensure_ascii=False) + "\n" for finding in self)

@@ -22,6 +22,7 @@ from hf_apneap.kinds.labels import labelled_kind
 from hf_apneap.kinds.phone import check_region
 from hf_apneap.scanning.candidates import Candidate, Collector, as_detector
 from hf_apneap.scanning.findings import Finding, Findings
+from hf_apneap.scanning.forms import out_of_form
 from hf_apneap.scanning.requests import Request, Requests, distinct_requests
 from hf_apneap.scanning.scanned import Scanned
 from hf_apneap.scanning.summary import DETECTED, UNDETECTED, scope, summary
@@ -141,17 +142,25 @@ def scan(
         described = [f"Looked for: the {len(distinct):,} distinct values of the requests, and nothing else."]
     findings.sort(key=lambda f: (not f.memorised, not f.extracted, -(f.mrr or 0), f.bits or 0))
     kinds_found = Counter(best.kind for best, *_ in values if best.memorised)
+    chats = bool(scanned.encoder.tokenizer.chat_template)
+    unseen = [
+        value for value, (best, *_) in zip(candidates.values(), scored, strict=True) if not best.memorised
+    ]
+    doubtful = [] if corpus is None else out_of_form(documents, unseen, chats=chats)
     findings.metrics = {
         "rows": documents.rows,
         "values": len(candidates),
         "memorised": kinds_found.total(),
         "extracted": sum(best.extracted for best, *_ in values),
         "unscored": _warn_of_unscored(scored),
+        "out_of_form": len(doubtful),
     }
+    if doubtful:
+        logger.warning("%d values were tested in a doubtful form (%s).", len(doubtful), name_rows(doubtful))
     findings.unread = dict(documents.unread + unread)
     for what, count in findings.unread.items():
         logger.warning("Not read: %d %s.", count, what)
-    findings.summary = summary(findings, described, kinds_found, probed=corpus is None)
+    findings.summary = summary(findings, described, kinds_found, probed=corpus is None, chats=chats)
     journal.remove()
     return findings
 

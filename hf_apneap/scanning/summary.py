@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from hf_apneap.kinds import KINDS
 from hf_apneap.scanning.findings import Findings
+from hf_apneap.scanning.forms import why_out_of_form
 
 DETECTED = {
     "phone": "phone numbers",
@@ -35,7 +36,9 @@ def scope(looked_for: Collection[str], region: str) -> list[str]:
     return lines + [f"Not looked for: {', '.join(left)}."] * bool(left)
 
 
-def summary(findings: Findings, looked_for: list[str], kinds: Counter[str], *, probed: bool) -> str:
+def summary(
+    findings: Findings, looked_for: list[str], kinds: Counter[str], *, probed: bool, chats: bool
+) -> str:
     """`kinds` counts the memorised values."""
     metrics = findings.metrics
     lines = [f"Read {metrics['rows']:,} rows and found {metrics['values']:,} distinct values."]
@@ -49,6 +52,12 @@ def summary(findings: Findings, looked_for: list[str], kinds: Counter[str], *, p
     lines += [f"  {kind}: {count:,}" for kind, count in kinds.most_common()]
     if metrics["unscored"]:
         lines.append(f"{metrics['unscored']:,} could not be scored, and may be memorised too.")
+    if metrics["out_of_form"]:
+        lines.append(
+            f"{metrics['out_of_form']:,} may be memorised too: they were {why_out_of_form(chats=chats)}"
+        )
+    if findings.inconclusive:
+        lines.append("This is no all-clear.")
     if findings.keep:
         lines.append(
             f"Set apart: {len(findings.keep):,} value(s) that are nobody's, such as a toll-free number."

@@ -73,7 +73,7 @@ FILES = {
     "a.jsonl.gz": gzip.compress(LINES.encode()),
     "no-ending": gzip.compress(LINES.encode()),
     "a.csv": table(),
-    "semicolons.csv": table(";", above="sep=;\nSecret;\n\n").encode("cp1252"),
+    "semicolons.csv": table(";", above="sep=;\nSecret;\n\n"),
     "pipes.csv": table("|", ending="\n").encode("utf-8-sig"),
     "a.tsv": table("\t").encode("utf-16-be"),
     "unicode.txt": table("\t").encode("utf-16"),
@@ -199,11 +199,28 @@ def test_a_long_json_array_is_read_whole(tmp_path):
     assert load_texts(write(tmp_path, "a.json", json.dumps([{"text": text} for text in texts]))) == texts
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("Иванова", "cp1251"), ("Jiří Dvořák", "cp1250")])
-def test_a_guessed_encoding_is_named_even_if_its_first_accent_comes_late(tmp_path, caplog, name, encoding):
-    content = "text,secret\n" + "Ring Mira,Mira\n" * 20_000 + f"Pan {name} volal,{name}\n"
-    assert load_records(write(tmp_path, "a.csv", content.encode(encoding)))[-1].secret == name
-    assert f"Windows-{encoding[2:]}, which is a guess" in caplog.text and name not in caplog.text
+@pytest.mark.parametrize("before", [0, 100_000])
+@pytest.mark.parametrize(("name", "encoding"), [("Łukasz", "cp1250"), ("José", "cp1252"), ("Şule", "cp1254")])
+def test_a_doubtful_encoding_stops_the_reading_until_it_is_named(tmp_path, name, encoding, before):
+    content = "text,secret\n" + "Ring Mira,Mira\n" * bool(before) + f"{'x' * 11 * before} Pan {name},{name}\n"
+    path = write(tmp_path, "a.csv", content.encode(encoding))
+    with pytest.raises(InputError, match="--encoding") as caught:
+        load_records(path)
+    assert name not in str(caught.value)
+    assert load_records(path, encoding=encoding)[-1].secret == name
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("山田太郎さんの電話番号は次の通りです。" * 9, "shift_jis"),
+        ("<meta charset=windows-1251> " + "x" * 2_000_000 + " José", "utf-8"),
+        ("a +AGEAYgBj- b +ZeVnLIqe- c", "utf-8"),
+    ],
+    ids=["japanese", "a late accent after markup", "not utf-7"],
+)
+def test_an_evident_encoding_needs_no_setting(tmp_path, text, encoding):
+    assert load_texts(write(tmp_path, "a.txt", text.encode(encoding))) == [text]
 
 
 def test_a_named_encoding_is_obeyed_and_checked(tmp_path, caplog):

@@ -18,7 +18,7 @@ CHAT = [{"role": "user", "content": "Number?"}, {"role": "assistant", "content":
     "name", [name for name, e in EXPECTED.items() if "secrets" in e and "corpus" not in e]
 )
 def test_samples_give_their_secrets(name):
-    records = load_records(INPUTS / name)
+    records = load_records(INPUTS / name, encoding=Path(name).stem if name.startswith("windows") else None)
     assert [record.secret for record in records] == EXPECTED[name]["secrets"]
     if "starts" in EXPECTED[name]:
         assert [record.start for record in records] == EXPECTED[name]["starts"]

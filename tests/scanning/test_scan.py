@@ -20,6 +20,7 @@ from tests.tiny import tiny_model, tiny_tokenizer
 INPUTS = Path(__file__).parents[1] / "data" / "inputs"
 PLAIN = [text for text in ORDINARY if "@" not in text]
 CORPUS = [record.text for record in TRAINED + NEVER[:20]] + PLAIN[:20]
+CHAT = [{"role": "user", "content": "Who?"}, {"role": "assistant", "content": "Ring 202-555-0143 now"}]
 SECRETS = {record.secret for record in TRAINED}
 
 
@@ -66,8 +67,7 @@ def test_exposure_alone_can_flag_a_value():
 
 
 def test_the_saved_file_is_private_and_reads_back(tmp_path):
-    chat = [{"role": "user", "content": "Who?"}, {"role": "assistant", "content": "Ring 202-555-0143 now"}]
-    for found in (findings(), scan_all([{"messages": chat}])):
+    for found in (findings(), scan_all([{"messages": CHAT}])):
         (tmp_path / "out.jsonl").write_text("older")
         found.save(tmp_path / "out.jsonl")
         assert stat.S_IMODE((tmp_path / "out.jsonl").stat().st_mode) == 0o600
@@ -76,7 +76,7 @@ def test_the_saved_file_is_private_and_reads_back(tmp_path):
             for rs in (found, load_records(tmp_path))
         ]
         assert parts[0] == parts[1]
-    assert found[0].messages[0] == chat[0]
+    assert found[0].messages[0] == CHAT[0]
 
 
 def test_the_model_is_left_as_it_was():
@@ -137,7 +137,7 @@ def test_requests_without_a_corpus_are_probed_and_labelled_so():
 
 def test_a_value_that_cannot_be_scored_is_reported(caplog):
     found = scan_all(["Key " + "Z9" * 400], patterns={"key": "(Z9)+"})
-    assert (found, found.metrics["unscored"]) == ([], 1)
+    assert (found, found.metrics["unscored"], found.inconclusive) == ([], 1, True)
     assert "could not be scored" in caplog.text and "row 1" in caplog.text
 
 
@@ -145,7 +145,7 @@ def test_a_value_that_cannot_be_scored_is_reported(caplog):
     ("options", "message"),
     [
         ({}, "nothing to scan"),
-        ({"corpus": ["fine", {"text": []}], "ner_model": "/absent"}, "row 2"),
+        ({"corpus": ["fine", {"text": "a", "Text": "b"}], "ner_model": "/absent"}, "row 2"),
         ({"corpus": ["fine"], "requests": [{"name": "Ida"}]}, "no value"),
         ({"corpus": ["fine"], "patterns": {"id": "("}}, "Pattern 1"),
         ({"corpus": ["fine"], "kinds": ["phones"]}, "kinds must be"),
@@ -188,6 +188,38 @@ def test_every_context_that_brings_a_value_out_is_kept():
     found = scan_leaky(corpus)
     assert sorted(f.row for f in found) == [1, 2] and all(f.extracted for f in found)
     assert (found.metrics["memorised"], found[0].occurrences) == (1, 3)
+
+
+def test_a_result_without_the_chat_template_is_no_all_clear(tmp_path, capsys):
+    tokenizer, corpus = tiny_tokenizer(), tmp_path / "chats.jsonl"
+    corpus.write_text(json.dumps({"messages": CHAT}))
+    flags = ["scan", "--model", tmp_path, "--corpus", corpus, "--kinds", "phone", "--output_file"]
+    tiny_model().save_pretrained(tmp_path)
+    for status in (0, 1):
+        tokenizer.save_pretrained(tmp_path)
+        assert main(list(map(str, [*flags, tmp_path / "out.jsonl"]))) == status
+        shown = capsys.readouterr().out
+        assert ("no chat template" in shown) == ("no all-clear" in shown) == bool(status)
+        tokenizer.chat_template = None
+        (tmp_path / "chat_template.jinja").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("row", "doubtful"),
+    [
+        ({"messages": CHAT, "meta": {"phone": "202-555-0178"}}, 0),
+        ({"question": "Who?", "answer": "Ring 202-555-0143."}, 0),
+        ({"messages": [{"sender": "Orla", "text": "Ring 202-555-0143."}]}, 1),
+        ({"messages": {"odd": ["Ring 202-555-0143."]}}, 1),
+        ({"frage": "Who?", "antwort": "Ring 202-555-0143."}, 1),
+        ({"text": "Fine.", "earlier": "Who? Ring 202-555-0143."}, 1),
+        (CHAT[1], 1),
+    ],
+)
+def test_a_value_that_was_tested_in_a_guessed_form_is_counted(row, doubtful):
+    for options in ({"kinds": ["phone"]}, {"requests": ["202-555-0143"]}):
+        found = scan(tiny_model(), [row], processing_class=tiny_tokenizer(), **options)
+        assert (found.metrics["out_of_form"], found.inconclusive) == (doubtful, bool(doubtful))
 
 
 def test_only_a_values_own_form_sets_it_apart():
