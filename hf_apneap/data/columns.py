@@ -35,6 +35,7 @@ REPLIES = "completion response answer output reply assistant assistantmessage so
 SYSTEMS = "system systemprompt systemmessage systeminstruction".split()
 LOG_NAMES = {"prompt": " ".join(PROMPTS), "completion": " ".join(REPLIES), "system": " ".join(SYSTEMS)}
 TEXT_ROLES = ("text", "messages", "prompt", "completion", "prefix")
+_SPAN_LIST = re.compile(r"""\[\s*[\[(]\s*[\d'"]+\s*,\s*[\d'"]+\s*,\s*["']""")
 _COMMON_NAMES = (
     "id question answer input output instruction response title date language source notes message reply "
     "comment description summary subject user customer query chosen rejected system raw clean original "
@@ -85,12 +86,10 @@ class Columns:
                     picked[role] = cells[name]
                     break
         # doccano calls its spans what other tools call a kind.
-        if "spans" in self._names and "spans" not in picked:
-            for key, cell in row.items():
-                if fold_name(key) in ("label", "labels") and _is_span_list(cell):
-                    picked = {role: item for role, item in picked.items() if item is not cell} | {
-                        "spans": cell
-                    }
+        labels = (cell for key, cell in row.items() if fold_name(key) in ("label", "labels"))
+        spans = next((cell for cell in labels if _SPAN_LIST.match(str(cell))), None)
+        if spans is not None and "spans" in self._names and "spans" not in picked:
+            return {role: cell for role, cell in picked.items() if cell is not spans} | {"spans": spans}
         return picked
 
     def has(self, row: Mapping[Any, Any], *roles: str) -> bool:
@@ -103,13 +102,6 @@ class Columns:
             logger.warning(
                 "%s lacks the column that was named for %s; the usual names were used.", label, role
             )
-
-
-def _is_span_list(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return re.match(r"""\[\s*[\[(]\s*\d+\s*,\s*\d+\s*,\s*["']""", cell) is not None
-    first = cell[0] if isinstance(cell, list) and cell else None
-    return isinstance(first, list | tuple) and len(first) == 3 and isinstance(first[2], str)
 
 
 def is_blank(cell: Any) -> bool:

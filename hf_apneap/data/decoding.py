@@ -24,7 +24,7 @@ def check_encoding(encoding: str | None) -> None:
 
 def read_pieces(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
     """The stream's lines with their endings, a long one in several pieces."""
-    encoding = encoding or _detected(stream)
+    encoding = encoding or detect_encoding(stream)
     text, number = io.TextIOWrapper(stream, encoding, newline=""), 1
     blanks_allowed = MAX_ROW_CHARACTERS
     try:
@@ -43,7 +43,7 @@ def read_pieces(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
         raise InputError(f"from line {number} on, not all of it is {encoding}. {_REMEDY}") from None
 
 
-def _detected(stream: IO[bytes]) -> str:
+def detect_encoding(stream: IO[bytes]) -> str:
     """UTF-8 unless chardet is sure of another, so that a file of a doubtful encoding fails to be read."""
     opening = stream.read(_PIECE)
     stream.seek(0)

@@ -8,7 +8,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from itertools import chain, islice, starmap
+from itertools import chain, groupby, islice, starmap
 from pathlib import PurePath
 from typing import IO, Any
 
@@ -17,7 +17,7 @@ from hf_apneap.data.columns import fold_name
 from hf_apneap.data.decoding import join_lines, read_pieces
 from hf_apneap.data.jsonrows import json_rows, rows_from_columns
 from hf_apneap.data.rows import Reading, Row
-from hf_apneap.data.tables import delimited_rows, find_separator, workbook_rows
+from hf_apneap.data.tables import delimited_rows, find_separator, rows_under_names, workbook_rows
 from hf_apneap.data.turns import conversations, is_chat_column
 from hf_apneap.errors import InputError
 
@@ -52,13 +52,12 @@ _PARAGRAPH_CHARACTERS = 20_000
 
 
 def file_rows(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Row]:
-    try:
-        yield from _unless_damaged(_read(stream, name, reading), *_PACKING_DAMAGE)
-    except InputError as error:
-        problem = str(error)
-    else:
-        return
-    raise InputError(problem)  # Outside the handler, since a library's own message can quote the content.
+    return _unless_damaged(_read(stream, name, reading), *_PACKING_DAMAGE)
+
+
+def unpacked(stream: IO[bytes]) -> IO[bytes]:
+    magic = _peek(stream)
+    return next((unpack(stream) for start, unpack in _UNPACKERS.items() if re.match(start, magic)), stream)
 
 
 def _unless_damaged(rows: Iterator[Row], *signs: type[Exception]) -> Iterator[Row]:
@@ -72,9 +71,7 @@ def _unless_damaged(rows: Iterator[Row], *signs: type[Exception]) -> Iterator[Ro
 
 
 def _read(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Row]:
-    magic, path = _peek(stream), PurePath(name.lower())
-    if unpack := next((unpack for start, unpack in _UNPACKERS.items() if re.match(start, magic)), None):
-        stream = unpack(stream)
+    stream, path = unpacked(stream), PurePath(name.lower())
     magic, suffix = _peek(stream), (path.with_suffix("") if path.suffix in _PACKED else path).suffix
     for start, what in _UNREADABLE.items():
         if magic.startswith(start):
@@ -97,6 +94,8 @@ def _text_rows(pieces: Iterator[str], suffix: str, reading: Reading) -> Iterator
     opening = "".join("".join(head).lstrip()[:200].split())
     if suffix in _JSON or opening.startswith(('{"', '[{"')):
         return _unwrapped(json_rows(pieces), reading)
+    if getattr(reading.card, "column_names", None) or getattr(reading.card, "names", None):
+        return rows_under_names(join_lines(pieces), reading.card)
     if suffix in _DELIMITED or _looks_delimited(head, reading):
         return delimited_rows(join_lines(pieces), reading)
     return _paragraph_rows(pieces) if reading.paragraphs else _line_rows(pieces)
@@ -108,7 +107,14 @@ def _unwrapped(rows: Iterator[Row], reading: Reading) -> Iterator[Row]:
     whole = head[0].value if len(head) == 1 and isinstance(head[0].value, dict) else {}
     lists = [key for key, cell in whole.items() if isinstance(cell, list) and cell]
     inner = None
-    if reading.paragraphs and any(starmap(_is_one_conversation, whole.items())):
+    if field := getattr(reading.card, "field", None):
+        if not isinstance(cell := whole.pop(field, None), list | dict):
+            raise InputError(
+                "it is no JSON object with the field that the dataset's card names. Mend either."
+            )
+        reading.pass_over("field(s) that the dataset's card leaves out", len(whole))
+        inner = cell if isinstance(cell, list) else rows_from_columns(cell) or [cell]
+    elif reading.paragraphs and any(starmap(_is_one_conversation, whole.items())):
         pass
     elif any(fold_name(key) in reading.names for key in whole):
         inner = rows_from_columns(whole)
@@ -140,8 +146,7 @@ def _parquet_rows(stream: IO[bytes]) -> Iterator[Row]:
     from pyarrow.parquet import ParquetFile
 
     batches = ParquetFile(stream).iter_batches(batch_size=256)
-    values = chain.from_iterable(batch.to_pylist() for batch in batches)
-    yield from (Row(number, value) for number, value in enumerate(values, 1))
+    yield from starmap(Row, enumerate((value for batch in batches for value in batch.to_pylist()), 1))
 
 
 def _line_rows(pieces: Iterator[str]) -> Iterator[Row]:
@@ -150,14 +155,10 @@ def _line_rows(pieces: Iterator[str]) -> Iterator[Row]:
 
 def _paragraph_rows(pieces: Iterator[str]) -> Iterator[Row]:
     """Runs of filled lines, numbered by their first, and cut at a line's end when they grow long."""
-    lines: list[str] = []
-    size = 0
-    for row in chain(_line_rows(pieces), [Row(0, "")]):
-        if row.value.strip():
-            if not lines:
-                first = row.number
-            lines.append(row.value)
-            size += len(row.value)
-        if lines and (not row.value.strip() or size > _PARAGRAPH_CHARACTERS):
-            yield Row(first, "\n".join(lines))
-            lines, size = [], 0
+    for filled, run in groupby(_line_rows(pieces), key=lambda row: bool(row.value.strip())):
+        for first in run if filled else ():
+            lines, size = [first.value], len(first.value)
+            while size <= _PARAGRAPH_CHARACTERS and (row := next(run, None)):
+                lines.append(row.value)
+                size += len(row.value)
+            yield Row(first.number, "\n".join(lines))

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import chain
+from itertools import islice, tee
 from typing import Any
 
 from hf_apneap.data.decoding import join_lines
@@ -32,49 +32,35 @@ _DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_unique_keys,
 
 def json_rows(pieces: Iterator[str]) -> Iterator[Row]:
     """Rows of JSON Lines, numbered by line, or of an array or indented objects, numbered by position."""
-    head, filled = [], []
-    for piece in pieces:
-        head.append(piece)
-        if piece.strip():
-            filled.append(piece.rstrip())
-        if len(filled) == 2:
-            break
-    pieces = chain(head, pieces)
-    return _line_rows(pieces) if _is_json_lines(filled) else _document_rows("".join(pieces))
+    ahead, pieces = tee(pieces)
+    if _is_json_lines(list(islice(filter(None, map(str.strip, ahead)), 2))):
+        lines = enumerate(map(str.strip, join_lines(pieces)), 1)
+        return (Row(number, _parse(line.removesuffix(","))) for number, line in lines if line)
+    return _document_rows("".join(pieces))
 
 
 def parse_embedded(text: str, what: str) -> Any:
     """A list or mapping that was saved in a string, as JSON or as Python prints it."""
-    value = _parse(text)
-    if isinstance(value, BadRow) and str(value) != TOO_DEEP:
-        value = _parse_literal(text, what)
-    if isinstance(value, BadRow):
-        raise value
+    if isinstance(value := _parse(text), BadRow):
+        if str(value) == TOO_DEEP:
+            raise value
+        if len(text) > MAX_LITERAL_CHARACTERS:
+            raise BadRow(f"{what} pass the limit of {MAX_LITERAL_CHARACTERS:,} characters; use JSON")
+        try:
+            with warnings.catch_warnings(action="ignore"):  # A SyntaxWarning quotes the text.
+                # NumPy prints an array of objects without commas, and pandas saves it so.
+                value = ast.literal_eval(text.strip().replace("}\n {", "}, {"))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            raise BadRow(f"{what} are neither JSON nor a Python literal; save them as JSON") from None
     check_limits(value)
     return value
 
 
-def _parse_literal(text: str, what: str) -> Any:
-    if len(text) > MAX_LITERAL_CHARACTERS:
-        return BadRow(
-            f"{what} pass the limit of {MAX_LITERAL_CHARACTERS:,} characters for a literal; use JSON"
-        )
-    # NumPy prints an array of objects without commas, and pandas saves it so.
-    text = text.strip().replace("}\n {", "}, {")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # A SyntaxWarning quotes the text.
-            return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return BadRow(f"{what} are neither JSON nor a Python literal; save them as JSON")
-
-
 def _is_json_lines(first_lines: list[str]) -> bool:
-    if not first_lines:
-        return True
-    if first_lines[0].lstrip().startswith("["):
-        return len(first_lines) == 2 and isinstance(_parse(first_lines[0]), list)
-    opens_object = first_lines[0].lstrip().startswith("{") and isinstance(_parse(first_lines[0]), BadRow)
-    return not (opens_object and first_lines[-1].lstrip().startswith('"'))
+    first, second = [*first_lines, "", ""][:2]
+    if first.startswith("["):
+        return bool(second) and isinstance(_parse(first), list)
+    return not (first.startswith("{") and second.startswith('"') and isinstance(_parse(first), BadRow))
 
 
 def _parse(text: str) -> Any:
@@ -90,12 +76,6 @@ def _reason(error: BaseException) -> str:
     if isinstance(error, RecursionError):
         return TOO_DEEP
     return str(error) if isinstance(error, BadRow) else "a number is too large; put it in quotes"
-
-
-def _line_rows(pieces: Iterator[str]) -> Iterator[Row]:
-    for number, line in enumerate(join_lines(pieces), 1):
-        if line.strip():
-            yield Row(number, _parse(line.strip().removesuffix(",")))
 
 
 def _document_rows(text: str) -> Iterator[Row]:

@@ -18,6 +18,7 @@ from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.labels import kind_of
 
 SEPARATOR = "#####"
+Note = Callable[[str], None]  # is told of anything that was corrected or is doubtful
 
 
 def read_body(value: Any, columns: Columns) -> Body | None:
@@ -47,9 +48,9 @@ def _body(row: Mapping[Any, Any], picked: Mapping[str, Any]) -> Body | None:
 
 
 def read_records(
-    value: Any, number: int, columns: Columns, note: Callable[[str], None], *, whole_reply: bool = False
+    value: Any, number: int, columns: Columns, note: Note, *, whole_reply: bool = False
 ) -> list[Record]:
-    """The records that one row marks. `note` is told of anything that was corrected or is doubtful."""
+    """The records that one row marks."""
     if isinstance(value, Record):
         return [value]
     if isinstance(value, str):
@@ -57,22 +58,18 @@ def read_records(
     if not isinstance(value, Mapping):
         raise BadRow(f"it is a {type(value).__name__}; a row must be an object with a text and a secret")
     picked = columns.pick(value)
-    records = _marked(value, picked, number, columns, note, whole_reply)
-    ticket = str(picked.get("request_id", "")).strip()
-    return [replace(record, request_id=ticket) for record in records] if ticket else records
+    records = _marked(value, picked, columns, note, whole_reply)
+    subject = cells.read_text(picked["subject"], "the subject").strip() if "subject" in picked else None
+    ticket = str(picked.get("request_id", "")).strip() or None
+    return [replace(r, subject=subject, row=number, logged=whole_reply, request_id=ticket) for r in records]
 
 
 def _marked(
-    value: Mapping[Any, Any],
-    picked: dict[str, Any],
-    number: int,
-    columns: Columns,
-    note: Callable[[str], None],
-    whole_reply: bool,
+    value: Mapping[Any, Any], picked: dict[str, Any], columns: Columns, note: Note, whole_reply: bool
 ) -> list[Record]:
     marks = marks_of(picked)
     if whole_reply and not marks:
-        return reply_records(picked, number)
+        return reply_records(picked)
     if whole_reply and "text" not in picked and (logged := conversation_of(picked)):
         picked["messages"] = logged
     if marks is None:
@@ -96,11 +93,10 @@ def _marked(
                 "the text is empty; fill it in, or look for the value with hf-apneap scan --requests"
             )
         raise _no_text(value, picked, ", or look for the values with hf-apneap scan --requests")
-    subject = cells.read_text(picked["subject"], "the subject").strip() if "subject" in picked else None
     messages = None if isinstance(body, str) else body
     texts = texts_of(body)
     return [
-        Record(texts[index], span.start, span.end, span.kind, subject, number, messages, index, whole_reply)
+        Record(texts[index], *span, messages=messages, message_index=index)
         for index, spans in sorted(place_marks(texts, marks, picked, note).items())
         for span in join_overlaps(spans)
     ]
@@ -124,7 +120,7 @@ def marks_of(picked: Mapping[str, Any]) -> list[Mark] | None:
 
 
 def place_marks(
-    texts: list[str], marks: list[Mark], picked: Mapping[str, Any], note: Callable[[str], None]
+    texts: list[str], marks: list[Mark], picked: Mapping[str, Any], note: Note
 ) -> dict[int, list[Span]]:
     """The spans in each text of a row, by the text's index, exactly as they were marked."""
     indices = list(range(len(texts)))
@@ -141,9 +137,7 @@ def place_marks(
     return spans
 
 
-def _place(
-    mark: Mark, texts: list[str], indices: list[int], note: Callable[[str], None]
-) -> tuple[int, int, int]:
+def _place(mark: Mark, texts: list[str], indices: list[int], note: Note) -> tuple[int, int, int]:
     value = None if mark.value is None else cells.read_value(mark.value)
     if mark.start is not None and (mark.end is not None or value) and len(indices) == 1:
         end = mark.start + len(value or "") if mark.end is None else mark.end
@@ -168,7 +162,7 @@ def _why_absent(value: str, texts: list[str]) -> str:
     return "the secret is not in the text; copy it from there as it is written"
 
 
-def _mark_after_prefix(picked: Mapping[str, Any], note: Callable[[str], None]) -> Mark:
+def _mark_after_prefix(picked: Mapping[str, Any], note: Note) -> Mark:
     # No text is there to show whether a number lost its leading zero.
     secret = picked["secret"]
     if problem := cells.damage(secret):

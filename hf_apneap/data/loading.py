@@ -35,13 +35,10 @@ def load_records(
     notes: dict[tuple[int | None, str], list[int]] = defaultdict(list)
 
     def convert(row: Row) -> list[Record]:
-        return read_records(
-            row.value,
-            row.number,
-            finder,
-            lambda note: notes[row.file, note].append(row.number),
-            whole_reply=whole_reply,
-        )
+        def note(words: str) -> None:
+            notes[row.file, words].append(row.number)
+
+        return read_records(row.value, row.number, finder, note, whole_reply=whole_reply)
 
     records = Records(skipped=source.skipped if isinstance(source, Records) else ())
     records += read_source(

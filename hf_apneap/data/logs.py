@@ -15,7 +15,7 @@ from hf_apneap.kinds.kind import Span
 _ROLES = {"system": "system", "prompt": "user", "completion": "assistant"}
 
 
-def reply_records(picked: Mapping[str, Any], number: int) -> list[Record]:
+def reply_records(picked: Mapping[str, Any]) -> list[Record]:
     """The assistant's last reply, and each value that is detected in it, which could also leak alone."""
     messages = conversation_of(picked)
     index = max((at for at, message in enumerate(messages) if message["role"] == "assistant"), default=0)
@@ -27,9 +27,8 @@ def reply_records(picked: Mapping[str, Any], number: int) -> list[Record]:
         )
     start, end = trim(text, 0, len(text))
     spans = {(start, end): Span(start, end, "other")} | {span[:2]: span for span in detect(text)}
-    subject = cells.read_text(picked["subject"], "the subject").strip() if "subject" in picked else None
     return [
-        Record(text, *span, subject, number, messages[: index + 1], index, True) for span in spans.values()
+        Record(text, *span, messages=messages[: index + 1], message_index=index) for span in spans.values()
     ]
 
 

@@ -15,7 +15,6 @@ MAX_NESTING = 32
 TOO_LONG = f"a row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters; split it into several"
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels; flatten it"
 
-_LISTED_SINGLY = 20
 _REMEMBERED = 10_000
 
 
@@ -37,7 +36,8 @@ class Reading(NamedTuple):
     """`names` are the columns to look for; a row of plain text is a line or a paragraph.
 
     With `unread`, all that a source holds is wanted, and whatever gives no row is counted there by its sort.
-    `leave_out` is a folder of output, which is no part of a folder that it lies in.
+    `leave_out` is a folder of output, which is no part of a folder that it lies in. `card` is the
+    config of a dataset's builder, which may say where the rows are or what the columns are called.
     """
 
     names: Collection[str]
@@ -45,6 +45,7 @@ class Reading(NamedTuple):
     encoding: str | None
     unread: Counter[str] | None = None
     leave_out: Path | None = None
+    card: Any = None
 
     @property
     def everything(self) -> bool:
@@ -60,35 +61,29 @@ class Problems:
 
     def __init__(self) -> None:
         self.count = 0
-        self._rows: list[tuple[int | None, int, str]] = []
+        self._rows: dict[tuple[int | None, str], list[int]] = defaultdict(list)
 
     def add(self, row: Row, reason: str) -> None:
         self.count += 1
-        if len(self._rows) < _REMEMBERED:
-            self._rows.append(
-                (row.file, row.number, f"in sheet {row.sheet}, {reason}" if row.sheet else reason)
+        if self.count <= _REMEMBERED:
+            self._rows[row.file, f"in sheet {row.sheet}, {reason}" if row.sheet else reason].append(
+                row.number
             )
 
     def report(self, label: str, *, skip_bad: bool, any_good: bool) -> None:
         if not self.count:
             return
         heading = f"{label} has {self.count:,} bad row{'s' * (self.count > 1)}"
-        listing = "".join(f"\n  {line}" for line in self._lines(singly=any_good))
+        listing = "".join(
+            f"\n  {name_file(f)}{name_rows(rows)}: {why}" for (f, why), rows in self._rows.items()
+        )
+        if self.count > _REMEMBERED:
+            listing += f"\n  and {self.count - _REMEMBERED:,} more after these"
         if not any_good:
             raise InputError(f"{heading} and no good one:{listing}")
         if not skip_bad:
             raise InputError(f"{heading}:{listing}\nMend them, or leave them out with skip_bad (--skip_bad).")
         logger.warning("%s, left out:%s", heading, listing)
-
-    def _lines(self, *, singly: bool) -> list[str]:
-        if singly and self.count <= _LISTED_SINGLY:
-            return [f"{name_file(file)}row {number}: {reason}" for file, number, reason in self._rows]
-        groups = defaultdict(list)
-        for file, number, reason in self._rows:
-            groups[file, reason].append(number)
-        lines = [f"{name_file(file)}{name_rows(rows)}: {reason}" for (file, reason), rows in groups.items()]
-        unlisted = self.count - len(self._rows)
-        return lines + [f"and {unlisted:,} more after these"] * (unlisted > 0)
 
 
 def name_file(file: int | None) -> str:

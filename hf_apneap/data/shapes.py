@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -138,15 +139,10 @@ def _parsed(turn: Mapping[str, Any]) -> dict[str, Any]:
     """Templates want a call's arguments as an object, where OpenAI's format has a string."""
     whole = {key: cell for key, cell in turn.items() if cell is not None}
     if isinstance(calls := _decoded(whole.get("tool_calls")), list):
-        whole["tool_calls"] = [
-            {
-                **call,
-                "function": {**call["function"], "arguments": _decoded(call["function"].get("arguments"))},
-            }
-            if isinstance(call, Mapping) and isinstance(call.get("function"), Mapping)
-            else call
-            for call in calls
-        ]
+        whole["tool_calls"] = deepcopy(calls)
+        for call in whole["tool_calls"]:
+            with suppress(KeyError, TypeError):
+                call["function"]["arguments"] = _decoded(call["function"]["arguments"])
     return whole
 
 

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from hf_apneap.data.cards import Reader, describes_layout, reader_for
+import fsspec
+
 from hf_apneap.data.columns import Columns, is_blank
 from hf_apneap.data.decoding import check_encoding
 from hf_apneap.data.files import SUFFIXES, file_rows
@@ -27,6 +28,7 @@ _HUB_ID = re.compile(
     r"(?P<id>\w[\w.-]*/\w[\w.-]*)(?:(?::(?P<config>[\w.-]+))?:(?P<split>[\w.-]+))?", re.ASCII
 )
 _HOUSEKEEPING = re.compile(r"\.git|\.cache|\.DS_Store|\._|~\$")
+_exists = os.path.exists  # Path.exists raises on a name that is too long.
 _OWN_READERS = {"csv", "json", "parquet", "text"}
 
 
@@ -68,7 +70,7 @@ def read_source(
                 yield from items
     except InputError as error:
         failure = f"{label}: {error}"
-    if failure:
+    if failure:  # Outside the handler, since a library's own message can quote the content.
         raise InputError(failure)
     problems.report(label, skip_bad=skip_bad, any_good=any_good)
     reading.pass_over("bad row(s)", problems.count)
@@ -90,7 +92,7 @@ def _rows(source: Any, reading: Reading) -> Iterator[Row]:
     if isinstance(source, str | os.PathLike):
         return _named_rows(source, reading)
     if isinstance(source, list | tuple) and source and all(map(_is_path, source)):
-        return _many_files([file for path in source for file in _list_files(Path(path), reading)], reading)
+        return _many_files([file for path in source for file in list_files(Path(path), reading)], reading)
     return (Row(number, value) for number, value in enumerate(_objects(source), 1))
 
 
@@ -100,10 +102,6 @@ def _is_path(item: Any) -> bool:
         return isinstance(item, os.PathLike)
     named = Path(item[-20:]).suffix.lower() in SUFFIXES
     return (named and not re.search(r"\s", item)) or ((named or "/" in item[1:]) and _exists(item))
-
-
-def _exists(name: str | Path) -> bool:
-    return os.path.exists(name)  # noqa: PTH110 (Path.exists raises on a name that is too long.)
 
 
 def _objects(source: Any) -> Iterable[Any]:
@@ -130,22 +128,25 @@ def _objects(source: Any) -> Iterable[Any]:
 def _named_rows(source: str | os.PathLike[str], reading: Reading) -> Iterator[Row]:
     path = Path(os.path.expanduser(source))  # noqa: PTH111
     if _exists(path):
-        if path.is_dir() and any(
-            (path / name).exists() for name in ("dataset_dict.json", "dataset_info.json")
-        ):
+        if _exists(path / "dataset_dict.json") or _exists(path / "dataset_info.json"):
             from datasets import load_from_disk
 
             return _rows(load_from_disk(str(path)), reading)
         if describes_layout(path / "README.md"):
             return _hub_rows(str(path), None, None, reading)
-        return _many_files(_list_files(path, reading), reading)
+        return _many_files(list_files(path, reading), reading)
     hub = _HUB_ID.fullmatch(source) if isinstance(source, str) else None
     if hub and path.suffix.lower() not in SUFFIXES and not path.parent.is_dir():
         return _hub_rows(hub["id"], hub["config"], hub["split"], reading)
     raise InputError("no such file or folder. Check the path; a Hub dataset is written org/name[:split].")
 
 
-def _list_files(path: Path, reading: Reading) -> list[Path]:
+def describes_layout(card: Path) -> bool:
+    header = card.is_file() and re.match(rb"(?s)---\r?\n(.*?)\n---", card.read_bytes())
+    return bool(header and re.search(rb"(?m)^[ -]+(?:field|column_names|names):", header[1]))
+
+
+def list_files(path: Path, reading: Reading) -> list[Path]:
     if not path.is_dir():
         return [path]
     files, others, entries = [], [], _without_output(path.rglob("*"), path, reading)
@@ -173,12 +174,12 @@ def _without_output(entries: Iterable[Item], folder: Path, reading: Reading) -> 
     return [entry for entry in entries if not Path(os.path.realpath(str(entry))).is_relative_to(output)]
 
 
-def _many_files(files: Sequence[Path | str], reading: Reading, read: Reader = file_rows) -> Iterator[Row]:
+def _many_files(files: Sequence[Path | str], reading: Reading) -> Iterator[Row]:
     for index, file in enumerate(files, 1):
         place = index if len(files) > 1 else None
         try:
             with explaining_hub_errors("that is being read", "dataset"), _open(file) as stream:
-                for row in read(stream, str(file), reading):
+                for row in file_rows(stream, str(file), reading):
                     yield row._replace(file=place)
         except InputError as error:
             raise InputError(f"{name_file(place)}{error}") from None
@@ -189,8 +190,6 @@ def _many_files(files: Sequence[Path | str], reading: Reading, read: Reader = fi
 
 def _open(file: Path | str) -> IO[bytes]:
     if isinstance(file, str):
-        import fsspec
-
         return fsspec.open(file, "rb").open()
     if file.is_fifo():
         return io.BytesIO(file.read_bytes())  # Telling the format needs a stream that can be rewound.
@@ -219,5 +218,5 @@ def _hub_rows(dataset: str, config: str | None, split: str | None, reading: Read
     if reading.everything and len(splits) > 1:
         logger.warning("Only the split %s of the dataset's %d is read.", split, len(splits))
     if builder.name in _OWN_READERS and all(Path(file).suffix.lower() in SUFFIXES for file in files):
-        return _many_files(files, reading, reader_for(builder.config) or file_rows)
+        return _many_files(files, reading._replace(card=builder.config))
     return _rows(builder.as_streaming_dataset(split), reading)

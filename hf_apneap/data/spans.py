@@ -79,31 +79,40 @@ def check_offsets(text: str, start: int, end: int, value: str | None) -> tuple[i
     """The span in code points, and the name of the way it was counted if it had to be corrected."""
     if not 0 <= start < end:
         raise BadRow("the offsets mark nothing; start must be at least 0 and below end")
+    trimmed = trim(text, start, end) if end <= len(text) else (0, 0)
     if value is not None:
-        if end <= len(text) and fold(text[start:end])[0].strip() == fold(value)[0].strip():
-            return *trim(text, start, end), None
-        return _recount(text, start, end, value)
+        wanted = fold(value)[0].strip()
+        if fold(text[slice(*trimmed)])[0].strip() == wanted:
+            return *trimmed, None
+        inclusive = dict.fromkeys([(start, end + 1), (max(0, start - 1), end)], "inclusive offsets")
+        for (first, last), name in (inclusive | _readings(text, start, end)).items():
+            if _is_clean(text, first, last) and fold(text[first:last])[0] == wanted:
+                return first, last, name
+        raise BadRow("the offsets and the value disagree; count code points from 0, or leave the offsets out")
     # With no value to compare, a miscount shows only in where the span is cut.
     if _is_clean(text, start, end):
         return start, end, None
-    readings = {}
+    readings = {span: name for span, name in _readings(text, start, end).items() if _is_clean(text, *span)}
+    if len(readings) + _is_clean(text, *trimmed) == 1:
+        span, counted = next(iter(readings.items()), (trimmed, None))
+        return *span, counted
+    raise BadRow(
+        "the offsets do not fall on a word's ends, so they may count UTF-16 units, bytes or accents; "
+        "count code points from 0 with end exclusive, or give the value too"
+    )
+
+
+def _readings(text: str, start: int, end: int) -> dict[tuple[int, int], str]:
+    """The span in code points under each way of counting that fits."""
+    readings: dict[tuple[int, int], str] = {}
     for name, count in _COUNTS.items():
         first, last = (
             bisect_right(range(len(text) + 1), offset, key=lambda at: count(text[:at])) - 1
             for offset in (start, end)
         )
-        if (count(text[:first]), count(text[:last])) == (start, end) and _is_clean(text, first, last):
-            readings[first, last] = name
-    trimmed = trim(text, start, end) if end <= len(text) else (0, 0)
-    if not readings and _is_clean(text, *trimmed):
-        return *trimmed, None
-    if len(readings) == 1 and not _is_clean(text, *trimmed):
-        ((span, name),) = readings.items()
-        return *span, name
-    raise BadRow(
-        "the offsets do not fall on a word's ends, so they may count UTF-16 units, bytes or accents; "
-        "count code points from 0 with end exclusive, or give the value too"
-    )
+        if (count(text[:first]), count(text[:last])) == (start, end):
+            readings.setdefault((first, last), name)
+    return readings
 
 
 def _is_clean(text: str, start: int, end: int) -> bool:
@@ -117,19 +126,16 @@ def _is_clean(text: str, start: int, end: int) -> bool:
 
 def join_overlaps(spans: Iterable[Span]) -> list[Span]:
     """Overlapping spans become one, of the longest one's kind. Spans that only touch stay apart."""
-    groups: list[list[Span]] = []
-    ends: list[int] = []
+    joined: list[Span] = []
+    longest = 0
     for span in sorted(spans, key=lambda span: span.start):
-        if groups and span.start < ends[-1]:
-            groups[-1].append(span)
-            ends[-1] = max(ends[-1], span.end)
-        else:
-            groups.append([span])
-            ends.append(span.end)
-    return [
-        Span(group[0].start, end, max(group, key=lambda span: span.end - span.start).kind)
-        for group, end in zip(groups, ends, strict=True)
-    ]
+        if not joined or span.start >= joined[-1].end:
+            joined.append(span)
+            longest = 0
+        kind = span.kind if span.end - span.start > longest else joined[-1].kind
+        joined[-1] = Span(joined[-1].start, max(joined[-1].end, span.end), kind)
+        longest = max(longest, span.end - span.start)
+    return joined
 
 
 def _find_all(text: str, value: str) -> Iterator[tuple[int, int]]:
@@ -137,14 +143,3 @@ def _find_all(text: str, value: str) -> Iterator[tuple[int, int]]:
     while at >= 0:
         yield at, at + len(value)
         at = text.find(value, at + 1)
-
-
-def _recount(text: str, start: int, end: int, value: str) -> tuple[int, int, str]:
-    nearest = sorted(set(occurrences(text, value)), key=lambda span: abs(span[0] - start))[:20]
-    for first, last in nearest:
-        for name, count in _COUNTS.items():
-            if (count(text[:first]), count(text[:last])) == (start, end):
-                return first, last, name
-        if (start, end) in ((first, last - 1), (first + 1, last)):
-            return first, last, "inclusive offsets"
-    raise BadRow("the offsets and the value disagree; count code points from 0, or leave the offsets out")

@@ -17,35 +17,38 @@ HEADER_WITHIN = 50
 MAX_WORKBOOK_BYTES = 1_000_000_000
 _SEPARATORS = ",;\t|"
 
+Table = Iterator[Sequence[Any] | BadRow]
+
 
 def find_separator(head: Sequence[str], names: Collection[str]) -> tuple[str, int, int]:
     """The separator under which a line has the most known names, that line's index, and how many it has."""
-    best = (",", 0, 0)
-    for index, line in enumerate(head):
-        for separator in _SEPARATORS:
-            if (known := _count_known(line[:10_000].split(separator), names)) > best[2]:
-                best = (separator, index, known)
-    return best
+    splits = (
+        (separator, index, _count_known(line[:10_000].split(separator), names))
+        for index, line in enumerate(head)
+        for separator in _SEPARATORS
+    )
+    return max(splits, key=lambda split: split[2], default=(",", 0, 0))
 
 
 def delimited_rows(lines: Iterator[str], reading: Reading) -> Iterator[Row]:
     """Rows numbered as a spreadsheet shows them."""
     head = list(islice(lines, HEADER_WITHIN))
     separator, index, known = find_separator(head, reading.names)
-    if not (first := next((line for line in head if line.strip()), None)):
-        if any(map(str.strip, lines)):
-            raise _no_header([])
-        return
-    if reading.everything and (not known or (index and known < 2)):
-        separator = max(_SEPARATORS, key=first.count)
-        yield from _without_header(_split(chain(head, lines), separator, f"{separator} " in first))
-        return
-    if not known:
-        raise _no_header(cell.strip('" \r\n') for cell in re.split(f"[{_SEPARATORS}]", first))
-    if reading.everything:
-        yield from _without_header([line.strip(f"{separator} \r\n")] for line in head[:index])
-    padded = f"{separator} " in head[index]
-    yield from _under_header(_split(chain(head[index:], lines), separator, padded), index + 1)
+    if not known or (reading.everything and index and known < 2):
+        first = next(filter(str.strip, head), "")
+        separator, index, known = max(_SEPARATORS, key=first.count), 0, 0
+    else:
+        first = head[index]
+    above = ([line.strip(f"{separator} \r\n")] for line in head[:index])  # A title need not be valid CSV.
+    table = chain(above, _split(chain(head[index:], lines), separator, f"{separator} " in first))
+    return _table_rows(table, index if known else None, reading)
+
+
+def rows_under_names(lines: Iterator[str], card: Any) -> Iterator[Row]:
+    """A table whose columns a dataset's card names."""
+    skipped = card.header + 1 if isinstance(card.header, int) else 0
+    table = islice(_split(lines, card.sep, padded=False), skipped, None)
+    return _under_header(chain([card.column_names or card.names], table), skipped)
 
 
 def workbook_rows(stream: IO[bytes], reading: Reading) -> Iterator[Row]:
@@ -60,44 +63,39 @@ def workbook_rows(stream: IO[bytes], reading: Reading) -> Iterator[Row]:
     with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
         workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
     with closing(workbook):
-        tables = []
-        first_row: list[Any] = []
-        for number, sheet in enumerate(workbook.worksheets, 1):
-            sheet.reset_dimensions()  # Some writers record them wrongly, which would drop rows.
-            head = list(islice(sheet.iter_rows(values_only=True), HEADER_WITHIN))
-            counts = [_count_known(cells, reading.names) for cells in head]
-            first_row = first_row or next((list(cells) for cells in head if any(cells)), [])
-            if reading.everything:
-                yield from _whole_sheet(sheet, counts, number if len(workbook.worksheets) > 1 else None)
-            elif any(counts):
-                tables.append((min(max(counts), 2), number, counts.index(max(counts)), sheet))
-        if reading.everything:
-            return
-        if not tables:
-            raise _no_header(first_row)
-        tables = [table for table in tables if table[0] == max(table[0] for table in tables)]
-        if len(tables) > 1:
-            numbers = ", ".join(str(table[1]) for table in tables)
+        sheets = dict(enumerate((_sheet_rows(sheet, reading) for sheet in workbook.worksheets), 1))
+        best = max(known for known, _ in sheets.values())
+        chosen = [number for number, (known, _) in sheets.items() if reading.everything or known == best]
+        if best and len(chosen) > 1 and not reading.everything:
+            numbers = ", ".join(map(str, chosen))
             raise InputError(f"sheets {numbers} all hold data. Join them, or save each in a file of its own.")
-        _, _, index, sheet = tables[0]
-        cells = ([_shown(cell) for cell in row] for row in sheet.iter_rows(min_row=index + 1))
-        yield from _under_header(cells, index + 1)
+        for number in chosen:
+            yield from (row._replace(sheet=number if len(chosen) > 1 else None) for row in sheets[number][1])
 
 
-def _whole_sheet(sheet: Any, known: list[int], number: int | None) -> Iterator[Row]:
-    """`known` counts the known names in each of its first rows."""
-    cells = ([_shown(cell) for cell in row] for row in sheet.iter_rows(min_row=1))
-    header = known.index(max(known)) if any(known) else None
-    rows = _without_header(islice(cells, header))
+def _sheet_rows(sheet: Any, reading: Reading) -> tuple[int, Iterator[Row]]:
+    """With how many known names its header has, up to two."""
+    sheet.reset_dimensions()  # Some writers record them wrongly, which would drop rows.
+    table = ([_shown(cell) for cell in row] for row in sheet.iter_rows(min_row=1))
+    head = list(islice(table, HEADER_WITHIN))
+    counts = [_count_known(cells, reading.names) for cells in head]
+    known = max(counts, default=0)
+    return min(known, 2), _table_rows(chain(head, table), counts.index(known) if known else None, reading)
+
+
+def _table_rows(table: Table, header: int | None, reading: Reading) -> Iterator[Row]:
+    """`header` is the index of that row. Cells that stand under none are keyed by their place."""
+    for number, cells in enumerate(islice(table, header), 1):
+        if reading.everything:
+            yield Row(number, cells if isinstance(cells, BadRow) else dict(enumerate(cells, 1)))
+        elif header is None and not isinstance(cells, BadRow) and not all(map(is_blank, cells)):
+            raise InputError(
+                f"no header with a known column is in the first {HEADER_WITHIN} rows (columns found: "
+                f"{describe_columns(cells)}). Add one, such as text,secret or name,value, "
+                "or name your columns with columns (--columns text=NAME secret=NAME)."
+            )
     if header is not None:
-        rows = chain(rows, _under_header(cells, header + 1))
-    return (row._replace(sheet=number) for row in rows)
-
-
-def _without_header(table: Iterable[Sequence[Any] | BadRow]) -> Iterator[Row]:
-    """The cells are keyed by their place."""
-    for number, cells in enumerate(table, 1):
-        yield Row(number, cells if isinstance(cells, BadRow) else dict(enumerate(cells, 1)))
+        yield from _under_header(table, header + 1)
 
 
 def _shown(cell: Any) -> Any:
@@ -117,15 +115,7 @@ def _count_known(cells: Iterable[Any], names: Collection[str]) -> int:
     return len({fold_name(cell) for cell in cells if isinstance(cell, str) and len(cell) < 200} & set(names))
 
 
-def _no_header(first_row: Iterable[Any]) -> InputError:
-    return InputError(
-        f"no header with a known column is in the first {HEADER_WITHIN} rows (columns found: "
-        f"{describe_columns(first_row)}). Add one, such as text,secret or name,value, "
-        "or name your columns with columns (--columns text=NAME secret=NAME)."
-    )
-
-
-def _split(lines: Iterator[str], separator: str, padded: bool) -> Iterator[Sequence[Any] | BadRow]:
+def _split(lines: Iterator[str], separator: str, padded: bool) -> Table:
     consumed: list[str] = []
     size = 0
 
@@ -168,7 +158,7 @@ def _next_cells(reader: Iterator[list[str]]) -> list[str] | None:
         csv.field_size_limit(limit)
 
 
-def _under_header(table: Iterator[Sequence[Any] | BadRow], first_number: int) -> Iterator[Row]:
+def _under_header(table: Table, first_number: int) -> Iterator[Row]:
     cells = next(table)
     if isinstance(cells, BadRow):
         raise InputError(f"row {first_number}: {cells}.")

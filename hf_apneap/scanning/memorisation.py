@@ -28,22 +28,6 @@ _MANY_RIVALS = 64
 Place = tuple[int, int]  # the index of a value, and of one of its contexts
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A trial without its text. The best prompt is the last `prompt_length` characters of a context."""
-
-    context: int
-    prompt_length: int
-    score: SecretScore
-    extracted: bool
-    exposure: float | None
-    memorised: bool
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Outcome":
-        return replace(cls(**saved), score=SecretScore(**saved["score"]))
-
-
 @dataclass
 class Trial:
     """A value in the prompt that brings it out best. `context` is the index of the one it was cut from."""
@@ -60,10 +44,22 @@ class Trial:
         """Every token is the model's first choice, so no other prompt can do better."""
         return self.score.mrr == 1
 
-    def outcome(self) -> Outcome:
-        return Outcome(
-            self.context, self.item.record.start, self.score, self.extracted, self.exposure, self.memorised
-        )
+    @property
+    def lead(self) -> float:
+        """Bits by which it beats a blind guess within its format: the least that its exposure can be."""
+        return -math.log2(max(self.item.chance, 1e-300)) - self.score.format_bits
+
+    def outcome(self) -> dict[str, Any]:
+        """Without its text. The prompt is the last `prompt_length` characters of the context."""
+        return {
+            "context": self.context,
+            "prompt_length": self.item.record.start,
+            "memorised": self.memorised,
+            "extracted": self.extracted,
+            "mrr": round(self.score.mrr, 4),
+            "bits": round(self.score.bits, 2),
+            "exposure": None if self.exposure is None else round(self.exposure, 2),
+        }
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ class MemoryTest:
     min_mrr: float
     thorough: bool = True  # or else the screen alone decides
 
-    def __call__(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[list[Outcome]]:
+    def __call__(self, values: Sequence[Sequence[Record]], rng: random.Random) -> list[list[dict[str, Any]]]:
         """For each value, given as its contexts: the best one, then any other in which it comes out.
 
         The list is empty if no context can be scored.
@@ -113,7 +109,7 @@ class MemoryTest:
             return sorted(filter(None, own), key=self._rank, reverse=True)
 
         places = [(index, at) for index, contexts in enumerate(values) for at in range(len(contexts))]
-        for cut in (_last_sentence, _whole, _last_words):
+        for cut in (_last_sentence, lambda whole: whole, _last_words):
             attempt(places, cut)
         if not self.thorough:
             return [[self._settled(trial) for trial in ranked(index)[:1]] for index in range(len(values))]
@@ -144,19 +140,16 @@ class MemoryTest:
 
     def _is_promising(self, trial: Trial) -> bool:
         """The model does clearly better than a blind guess within the format, or ranks the tokens high."""
-        item, score = trial.item, trial.score
         return (
-            score.mrr >= min(self.min_mrr, _SCREEN_MRR)
-            or score.guess_bits == 0
-            or score.format_bits <= _space_bits(item) - min(_PROMISING_BITS, self.min_exposure / 3)
+            trial.score.mrr >= min(self.min_mrr, _SCREEN_MRR)
+            or trial.score.guess_bits == 0
+            or trial.lead >= min(_PROMISING_BITS, self.min_exposure / 3)
             or self._threshold_is_low
         )
 
     def _settled(self, trial: Trial) -> Trial:
-        """A value's lead over a blind guess is the least that its exposure can be."""
         score = trial.score
-        lead = _space_bits(trial.item) - score.format_bits
-        memorised = score.guess_bits == 0 or score.mrr >= self.min_mrr or lead >= self.min_exposure
+        memorised = score.guess_bits == 0 or score.mrr >= self.min_mrr or trial.lead >= self.min_exposure
         return replace(trial, extracted=trial.recited, memorised=memorised)
 
     def _extract(self, trials: list[Trial]) -> None:
@@ -172,8 +165,7 @@ class MemoryTest:
         for trial in trials:
             trial.memorised = trial.extracted or trial.score.mrr >= self.min_mrr
             # Exposure is the dearest test, and needs the value to be far likelier than a guess.
-            advantage = _space_bits(trial.item) - trial.score.format_bits
-            if not trial.memorised and (advantage >= self.min_exposure / 3 or self._threshold_is_low):
+            if not trial.memorised and (trial.lead >= self.min_exposure / 3 or self._threshold_is_low):
                 trial.exposure = self._exposure(trial.item, rng)
                 trial.memorised = trial.exposure >= self.min_exposure
 
@@ -188,14 +180,6 @@ class MemoryTest:
             return rough.bits
         found = measure(num_candidates=_MANY_RIVALS)
         return min(found.bits, math.log2(found.candidates) + 2 * max(0, found.lead))
-
-
-def _space_bits(item: Encoded) -> float:
-    return -math.log2(max(item.chance, 1e-300))
-
-
-def _whole(record: Record) -> Record:
-    return record
 
 
 def _last_words(record: Record, count: int = _SHORT_PROMPT_WORDS) -> Record | None:

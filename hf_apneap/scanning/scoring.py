@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -15,7 +15,7 @@ from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.workers import Workers
 from hf_apneap.scanning.candidates import Candidate, Context
 from hf_apneap.scanning.findings import Finding
-from hf_apneap.scanning.memorisation import MemoryTest, Outcome
+from hf_apneap.scanning.memorisation import MemoryTest
 from hf_apneap.scanning.scanned import Scanned
 
 _VALUES_AT_ONCE = 64
@@ -40,17 +40,16 @@ def score(
         values = [
             [context.record for context in value] for value in contexts[start : start + _VALUES_AT_ONCE]
         ]
-        return [list(map(asdict, found)) for found in test(values, random.Random(f"{seed} {start}"))]
+        return test(values, random.Random(f"{seed} {start}"))
 
-    outcomes: list[list[Outcome]] = []
+    outcomes: list[list[dict[str, Any]]] = []
     hidden = quiet or not Workers().is_main or None
     with tqdm(total=len(candidates), desc="Scoring", unit=" values", disable=hidden, leave=False) as bar:
-        for _, done in journal.each("score", judged, range(0, len(candidates), _VALUES_AT_ONCE)):
-            outcomes += [list(map(Outcome.from_dict, found)) for found in done]
+        for _, done in journal.each("outcomes", judged, range(0, len(candidates), _VALUES_AT_ONCE)):
+            outcomes += done
             bar.update(len(done))
     return [
-        [_finding(own[outcome.context], outcome, value.occurrences, source) for outcome in found]
-        or [_finding(own[0], None, value.occurrences, source)]
+        [_finding(own, occurrences=value.occurrences, source=source, **outcome) for outcome in found or [{}]]
         for value, own, found in zip(candidates, contexts, outcomes, strict=True)
     ]
 
@@ -76,16 +75,12 @@ def _as_text(context: Context) -> Context:
     return replace(context, record=record.as_plain_text()) if record.messages else context
 
 
-def _finding(context: Context, outcome: Outcome | None, occurrences: int, source: str) -> Finding:
-    record, details = context.record, dict[str, Any]()
-    if outcome:
-        record = record.rewrite(prefix=record.prefix[record.start - outcome.prompt_length :])
-        details = {
-            "memorised": outcome.memorised,
-            "extracted": outcome.extracted,
-            "mrr": round(outcome.score.mrr, 4),
-            "bits": round(outcome.score.bits, 2),
-            "exposure": None if outcome.exposure is None else round(outcome.exposure, 2),
-        }
-    details |= {field.name: getattr(record, field.name) for field in fields(Record)}
-    return Finding(**details, occurrences=occurrences, source=source, file=context.file)
+def _finding(
+    own: list[Context], context: int = 0, prompt_length: int | None = None, **scores: Any
+) -> Finding:
+    record = own[context].record
+    if prompt_length is not None:
+        record = record.rewrite(prefix=record.prefix[record.start - prompt_length :])
+    return Finding(
+        **{f.name: getattr(record, f.name) for f in fields(Record)}, file=own[context].file, **scores
+    )

@@ -145,7 +145,7 @@ def test_typed_cells_are_read_as_shown_or_refused(tmp_path):
     path = write(tmp_path, "a.xlsx", workbook(rows, formats=[("B2", "00000000000")]))
     assert [record.secret for record in load_records(path)] == ["07700900123", "1984-03-07"]
     rows += [["Born 7/3/84", datetime.date(1984, 3, 7)], ["Card 4111111111111111", 4111111111111110]]
-    with pytest.raises(InputError, match="(?s)row 2: .*number.*row 4: .*date.*row 5: .*number"):
+    with pytest.raises(InputError, match="(?s)rows 2, 5: .*number.*row 4: .*date"):
         load_records(write(tmp_path, "a.xlsx", workbook(rows)))
 
 
