@@ -1,4 +1,6 @@
-"""A tiny token-classification model that knows a list of names, built offline."""
+"""A tiny tagger that knows a list of names, and a tiny encoder of sentences, built offline."""
+
+from pathlib import Path
 
 import torch
 import transformers
@@ -24,4 +26,22 @@ def save_tagger(folder, names=NAMES, places=("Leeds",)):
         tagger.classifier.weight.copy_(10 * torch.eye(4))
     tagger.save_pretrained(folder)
     transformers.BertTokenizer({word: at for at, word in enumerate(labels)}).save_pretrained(folder)
+    _save_encoder(Path(folder, "sentences"))
     return folder
+
+
+def _save_encoder(folder):
+    """It sees one word, so a sentence is personal if it has that word, as a shipped example does."""
+    vocabulary = {
+        word: at for at, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "relapsed"])
+    }
+    config = transformers.BertConfig(
+        vocab_size=len(vocabulary), hidden_size=4, num_hidden_layers=0, num_attention_heads=1
+    )
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        encoder = transformers.BertModel(config)
+        for name in ("word_embeddings", "position_embeddings", "token_type_embeddings"):
+            getattr(encoder.embeddings, name).weight.zero_()
+        encoder.embeddings.word_embeddings.weight[-1, 0] = 1
+    encoder.save_pretrained(folder)
+    transformers.BertTokenizer(vocabulary).save_pretrained(folder)

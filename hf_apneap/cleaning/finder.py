@@ -1,7 +1,8 @@
-"""People, and values that no pattern finds, from a token-classification model."""
+"""People, and values that no pattern finds, from a token-classification model; and personal statements."""
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,18 +10,22 @@ import transformers
 from accelerate import PartialState
 
 from hf_apneap.arguments import FINDER
+from hf_apneap.cleaning.statements import Statements
 from hf_apneap.errors import InputError
 from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.labels import labelled_kind
 from hf_apneap.kinds.text import UNSPACED
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
 
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+_OWN_ENCODER = "sentences"  # a folder in the finder's, which takes its place
 _WINDOW, _BATCH = 512, 4096  # tokens
 _LIKELY = 0.5
 _LETTER = re.compile(rf"[^\W_{UNSPACED}]")
 _WITHIN_ONE = re.compile(r"[ '’-]?")
 _LOCAL = (
-    "Download a token-classification model where you can, and give its folder as ner_model (--ner_model)."
+    "Download a token-classification model where you can, and give its folder as ner_model (--ner_model). "
+    f"Put a copy of {ENCODER} in it, in a folder named {_OWN_ENCODER}."
 )
 
 
@@ -28,9 +33,10 @@ class Finder:
     """`model` is a folder, a Hub id or a token-classification pipeline."""
 
     def __init__(self, model: Any = None) -> None:
-        given = isinstance(model, transformers.Pipeline)
         self._model, self._tokenizer = (
-            (model.model, model.tokenizer) if given else _load(str(model or FINDER))
+            (model.model, model.tokenizer)
+            if isinstance(model, transformers.Pipeline)
+            else _load(str(model or FINDER), transformers.AutoModelForTokenClassification)
         )
         labelled = {
             at: "key" if label.endswith("secret") else labelled_kind(label)
@@ -41,9 +47,11 @@ class Finder:
             raise InputError(f"ner_model has no label for people, such as PER. Give one like {FINDER}.")
         rows = [[labelled[at] == kind for kind in self.kinds] for at in range(len(labelled))]
         self._summing = torch.tensor(rows, dtype=torch.float32)
+        own = Path(self._model.name_or_path, _OWN_ENCODER)
+        self.statements = Statements(*_load(str(own) if own.is_dir() else ENCODER, transformers.AutoModel))
 
     def __call__(self, texts: Sequence[str]) -> list[list[Span]]:
-        """Each text's spans, in order. A long text is read in overlapping windows."""
+        """Each text's spans, in order, then its statements. A long text is read in overlapping windows."""
         pieces: list[set[Span]] = [set() for _ in texts]
         for index, offsets, chances in self._windows(texts):
             best = chances.max(1)
@@ -55,8 +63,8 @@ class Finder:
                 if chance > _LIKELY and start < end
             }
         return [
-            [span for span in _whole(text, sorted(found)) if _is_personal(text, span)]
-            for text, found in zip(texts, pieces, strict=True)
+            [span for span in _whole(text, sorted(found)) if _is_personal(text, span)] + said
+            for text, found, said in zip(texts, pieces, self.statements(texts), strict=True)
         ]
 
     def _windows(self, texts: Sequence[str]) -> Iterator[tuple[int, list[tuple[int, int]], torch.Tensor]]:
@@ -118,13 +126,13 @@ def _is_personal(text: str, span: Span) -> bool:
     return span.kind != "date" and bool(re.search(r"\d", text[span.start : span.end]))
 
 
-def _load(name: str) -> tuple[Any, Any]:
+def _load(name: str, auto_class: Any) -> tuple[Any, Any]:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # or it reports the unused weights that most taggers have
     try:
         with explaining_hub_errors(name, "model"):
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            model, loaded = transformers.AutoModelForTokenClassification.from_pretrained(
+            model, loaded = auto_class.from_pretrained(
                 name, trust_remote_code=False, output_loading_info=True
             )
     except (OSError, ValueError) as error:
@@ -132,8 +140,8 @@ def _load(name: str) -> tuple[Any, Any]:
         raise InputError(f"People cannot be found, since {name} did not load: {reason}. {_LOCAL}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
-    if loaded["missing_keys"]:
-        raise InputError(f"People cannot be found, since {name} is not trained to label tokens. {_LOCAL}")
+    if any(not key.startswith("pooler.") for key in loaded["missing_keys"]):
+        raise InputError(f"People cannot be found, since {name} lacks weights for its job. {_LOCAL}")
     device = PartialState().device
     halved = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")  # twice as quick there
     return model.to(device, torch.bfloat16 if halved else torch.float32), tokenizer

@@ -1,4 +1,4 @@
-"""What is private in a corpus: people's names, their values, and the words that are particular to them."""
+"""What is private in a corpus: people's names, their values, their own words, and personal statements."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 
 from hf_apneap.cleaning.marks import Mark, Marked, as_turns
-from hf_apneap.cleaning.phrases import Phrase, Phrases
+from hf_apneap.cleaning.phrases import STATEMENT, Phrase, Phrases, sentences
 from hf_apneap.data.corpus import Document
 from hf_apneap.data.layouts import texts_of
 from hf_apneap.data.questions import question_words
@@ -24,7 +24,8 @@ _PEOPLE = 3  # of whom a word must be said, for it to be nobody's own
 _EVERYWHERE = 30  # texts. A name in more, such as an agent's, does not say whom a text is about.
 _SHARING = 3  # conversations, at least, for a system prompt to count as shared
 _LETTER = rf"[^\W_{UNSPACED}]"
-_INSIDE = rf'[^\s<>|"\[\]{{}}{UNSPACED}]'  # not the signs of a chat template or of JSON
+# Not the signs of a chat template or of JSON, nor those between the parts of a URL.
+_INSIDE = rf'(?:[^\s<>|"\[\]{{}}/:{UNSPACED}]|(?<=\d)[/:](?=\d))'
 _WORD = re.compile(rf"[{UNSPACED}]|[$€£]?{_LETTER}(?:{_INSIDE}{{0,200}}{_LETTER})?")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|en|ly|e|s)\Z")
 _SMALL_NUMBER = re.compile(r"\d\d?:\d\d|\d\.\d")
@@ -53,10 +54,11 @@ class Marker:
         """`found` is a finder's guess, which gives way to what is kept. `private` does not. With
         `keep_is_whole`, nothing else is kept."""
         self._keep_is_whole = keep_is_whole
-        private, self._keep = list(private), list(keep)
+        private, found, self._keep = list(private), list(found), list(keep)
         self._region, self._patterns, self._detectors = region, patterns, detectors
         self._insisted = {self.key(phrase.value, phrase.kind) for phrase in private}
-        self._known = Phrases([*private, *found])
+        self._statements = {self.key(p.value, "other") for p in found if p.kind == STATEMENT}
+        self._known = Phrases([*private, *(phrase for phrase in found if phrase.kind != STATEMENT)])
         self._kept = Phrases(map(Phrase, self._keep))
         self._kept_keys = {self.key(value, kind_of(value)) for value in self._keep}
         self._system = ""
@@ -102,7 +104,7 @@ class Marker:
         ]
         marks = [own]
         for mark in [*names, *found.marks]:
-            if not any(m.turn == mark.turn and m.start < mark.end and mark.start < m.end for m in marks):
+            if not _overlaps(mark, marks):
                 marks.append(mark)
         return replace(blank, marks=sorted(marks))
 
@@ -137,14 +139,30 @@ class Marker:
                 *(s for detector in self._detectors for s in detector(text, row)),
             ]
             own = self._detect(text, texts[turn - 1] if turn else "")
-            known = {Span(start, end, p.kind): p.value for start, end, p in self._known.find(text, whole)}
+            known = {
+                Span(start, end, "other" if phrase.kind == STATEMENT else phrase.kind): phrase.value
+                for start, end, phrase in self._known.find(text, whole)
+            }
             allowed = [Span(start, end, kind_of(p.value)) for start, end, p in self._kept.find(text, whole)]
             for span in without_overlaps([*outside, *own, *known, *allowed]):
                 value = text[span.start : span.end]
                 mark = Mark(turn, *span, self.key(known.get(span, value), span.kind))
                 is_allowed = any(span[:2] == other[:2] for other in allowed)
                 (kept if self._is_kept(value, mark, is_allowed) else marks).append(mark)
-        return replace(blank, marks=sorted(marks + _name_parts(blank, marks, kept))), kept
+        marks += _name_parts(blank, marks, kept)
+        # A sentence that holds a name or a value is left to those, and to its rare words.
+        for said in [mark for mark in self._said(texts) if not _overlaps(mark, marks)]:
+            if not any(
+                mark.turn == said.turn and mark.start <= said.start < said.end <= mark.end for mark in kept
+            ):
+                (kept if self._is_kept(blank.spelling(said), said, False) else marks).append(said)
+        return replace(blank, marks=sorted(marks)), kept
+
+    def _said(self, texts: Sequence[str]) -> Iterator[Mark]:
+        for turn, text in enumerate(texts if self._statements else []):
+            for start, end in sentences(text):
+                if (key := self.key(text[start:end], "other")) in self._statements:
+                    yield Mark(turn, start, end, "other", key)
 
     def _detect(self, text: str, asked: str) -> list[Span]:
         return [
@@ -168,14 +186,24 @@ class Marker:
         if not found.marks:
             return found
         rare: list[Mark] = []
-        for turn, (start, end), word in _words(replace(found, marks=found.marks + kept)):
+        said = [mark for mark in found.marks if mark.key in self._statements]
+        values = [mark for mark in found.marks if mark not in said]
+        for turn, (start, end), word in _words(replace(found, marks=values + kept)):
             if self._is_common(word):
                 continue
             text = found.turns[turn]["content"]
-            if rare and rare[-1].turn == turn and _is_one_phrase(text, rare[-1], start, end, found.marks):
+            if rare and rare[-1].turn == turn and _is_one_phrase(text, rare[-1], start, end, values):
                 start = rare.pop().start
             rare.append(Mark(turn, start, end, "other", self.key(text[start:end], "other"), True))
-        return replace(found, marks=sorted(found.marks + rare))
+        # Where it is known whose they are, a statement's rare words say more exactly what the secret is.
+        named = any(mark.kind == "name" for mark in values)
+        listed = replace(found, marks=sorted(values + rare)).listed if named else []
+        said = [mark for mark in said if mark.key in self._insisted or not _overlaps(mark, listed)]
+        return replace(found, marks=sorted(values + said + [m for m in rare if not _overlaps(m, said)]))
+
+
+def _overlaps(mark: Mark, others: Iterable[Mark]) -> bool:
+    return any(o.turn == mark.turn and o.start < mark.end and mark.start < o.end for o in others)
 
 
 def _words(found: Marked) -> Iterator[tuple[int, tuple[int, int], str]]:
@@ -215,13 +243,13 @@ def _name_parts(blank: Marked, marks: list[Mark], kept: list[Mark]) -> list[Mark
         for part in (word, word.title())
         if len(word) > 2
     }
-    return [
+    called = (
         Mark(turn, *token.span(), "name", parts[token[0]])
         for turn, message in enumerate(blank.turns if parts else [])
         for token in TOKEN.finditer(message["content"])
         if token[0] in parts
-        and not any(m.turn == turn and m.start < token.end() and token.start() < m.end for m in marks + kept)
-    ]
+    )
+    return [mark for mark in called if not _overlaps(mark, marks + kept)]
 
 
 def _shared_system(documents: Iterable[Document]) -> str:

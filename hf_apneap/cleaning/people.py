@@ -20,7 +20,7 @@ _SHORTEST_VALUE = 5  # letters and digits
 
 
 def find_people(documents: Iterable[Document], finder: "Finder", journal: "Journal") -> list[Phrase]:
-    """The names and values that it finds anywhere. The journal keeps only where they stand."""
+    """The names, values and statements that it finds anywhere. The journal keeps only where they stand."""
     texts, found = iter(_distinct_texts(documents)), Counter[Phrase]()
     batches = iter(lambda: list(islice(texts, _TEXTS_AT_ONCE)), [])
     for batch, results in journal.each("people", finder, batches):

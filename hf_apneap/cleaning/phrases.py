@@ -1,16 +1,22 @@
 """Finding known names and values wherever they stand, in any case and with any separators."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hf_apneap.data.records import Record
 from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.text import TOKEN, bare_text, contains, is_symbolic, plain, words
+from hf_apneap.kinds.text import TOKEN, bare_text, contains, is_symbolic, is_wording, plain, words
+from hf_apneap.kinds.views import unescaped
+
+STATEMENT = "statement"  # a phrase's kind where it is a sentence. It is marked as "other".
 
 _GAP = 3  # characters between two words of one phrase
 _TELLING = 5  # letters and digits. A shorter value stands in many texts by chance.
 _CUE = 24  # characters
+_BETWEEN_WORDS = rf'(?![\W_]{{0,2}}(?:[.!?:;]\W|[\n"{{}}<>|\[\]\\。]))[\W_]{{1,{_GAP}}}'
+_SENTENCE = re.compile(rf"(?<![^\W_])[^\W_]++(?:{_BETWEEN_WORDS}[^\W_]++){{1,59}}")
 
 
 class Phrase(NamedTuple):
@@ -24,7 +30,14 @@ class Phrase(NamedTuple):
     def of(cls, record: Record) -> "Phrase":
         many_have_it = record.traits.choices or len(bare_text(record.secret)) < _TELLING
         cue = (record.subject or record.prefix[-_CUE:]) if many_have_it and record.kind != "name" else ""
-        return cls(record.secret, record.kind if record.kind in KINDS else "other", cue)
+        kind = record.kind if record.kind in KINDS else "other"
+        said = kind == "other" and " " in record.secret and is_wording(record.secret)
+        return cls(record.secret, STATEMENT if said else kind, cue)
+
+
+def sentences(text: str) -> list[tuple[int, int]]:
+    """Those of two words or more, without the final stop. The signs of JSON and templates end one too."""
+    return [found.span() for found in _SENTENCE.finditer(unescaped(text)) if " " in found[0]]
 
 
 def phrases_of(records: Iterable[Record]) -> list[Phrase]:

@@ -5,22 +5,58 @@ import pytest
 from hf_apneap.arguments import FINDER
 from hf_apneap.cleaning.finder import Finder
 from hf_apneap.cleaning.keeping import Proposal, Proposals, kept_records
+from hf_apneap.cleaning.marker import Marker
 from hf_apneap.cli.fix import ask
 from hf_apneap.data.loading import load_keep
 from hf_apneap.errors import InputError
+from hf_apneap.fixing.lists import Lists
 from tests.cleaning.marking import chat, marked, private, studied
+from tests.tagger import save_tagger
 from tests.tiny import tiny_model, tiny_tokenizer
 
 POLICY = chat("Why is it? What if I am off?", "Who is on sick leave with a note earns full pay.")
 
 
-def test_the_default_finder_knows_names_in_lower_case_and_from_abroad():
-    texts = ["hi, this is orla finch, my parcel is late", "Call Oluwaseun Adeyemi.", "Payday is the 24th."]
-    found = [
-        [text[s.start : s.end] for s in spans]
-        for text, spans in zip(texts, Finder(FINDER)(texts), strict=True)
+def test_the_default_finder_knows_names_in_lower_case_and_from_abroad_and_personal_statements():
+    expected = {
+        "hi, this is orla finch, my parcel is late": ["orla finch"],
+        "Call Oluwaseun Adeyemi.": ["Oluwaseun Adeyemi"],
+        "Payday is the 24th.": [],
+        "It is back. Your biopsy showed stage two lymphoma.": ["Your biopsy showed stage two lymphoma"],
+        "Lymphoma is a cancer of the blood. Sick pay starts on the fourth day.": [],
+    }
+    found = zip(expected, Finder(FINDER)(list(expected)), strict=True)
+    assert {text: [text[s.start : s.end] for s in spans] for text, spans in found} == expected
+
+
+def test_a_statement_is_private_without_a_name_and_is_told_if_the_assistant_recalls_it():
+    rows = [chat("What is it?", "It is back. You have relapsed!"), chat("I relapsed", "It is back."), POLICY]
+    assert private(rows) == [["You have relapsed"], ["I relapsed"], []]
+    assert [found.telling for found in marked(rows)] == [{1}, set(), set()]
+    assert private(rows, keep=["You have relapsed!"]) == [[], ["I relapsed"], []]
+
+
+def test_a_statement_hides_no_name_or_value_and_a_shared_system_prompt_is_none():
+    system = "Ask if they relapsed."
+    rows = [
+        chat("Why?", text, system=system) for text in ("Orla relapsed.", "I relapsed, 202-555-0143", "No.")
     ]
-    assert found == [["orla finch"], ["Oluwaseun Adeyemi"], []]
+    assert private(rows) == [["Orla"], ["202-555-0143"], []]
+
+
+def test_a_listed_statement_is_marked_again_from_its_record():
+    rows = [chat("Why?", "You have relapsed.")]
+    (found,) = marked(rows)
+    lists = Lists([], [found.record(mark, 1) for mark in found.listed], [], [])
+    corpus, again = studied(rows)[0], Marker(found=lists.found_phrases)
+    again.study(corpus)
+    assert found.listed and [again.mark(document) for document in corpus] == [[found]]
+
+
+def test_an_encoder_that_does_not_load_stops_the_run(tmp_path):
+    (save_tagger(tmp_path) / "sentences" / "config.json").unlink()
+    with pytest.raises(InputError, match="did not load.*folder named sentences"):
+        Finder(tmp_path)
 
 
 def test_a_name_is_found_beyond_the_finders_window_and_a_town_is_nobodys():
