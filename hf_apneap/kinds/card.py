@@ -4,6 +4,7 @@ import re
 
 from stdnum import luhn
 
+from hf_apneap.kinds.codes import is_a_machines
 from hf_apneap.kinds.kind import Kind, Span, before
 
 _GAP = "[ .\\-\u00a0\u202f\u2010-\u2015]"
@@ -16,6 +17,7 @@ _GROUPINGS = [
         r"\d{13,19}",
     )
 ]
+_ISSUED = re.compile(r"\d{16}|[3-6]\d{18}|4\d{12}|3\d{13,14}|(?:1800|2131)\d{11}|(?:5[06-8]|6\d)\d{11,16}")
 _CUE = re.compile(r"card|karte|carte|tarjeta|\bcc\b|visa|maestro|amex", re.IGNORECASE)
 _AFTER_A_CUE = re.compile(r"(?<![\w.-])\d{12,19}(?!\w)")
 
@@ -28,7 +30,7 @@ class Card(Kind):
     personal_digits = 10
     always_detected = grouped = True
 
-    def detect(self, text: str) -> list[Span]:
+    def detect(self, text: str, region: str) -> list[Span]:
         """Beside a word such as "card", any issuer will do."""
         return [span for span in self.spans(_AFTER_A_CUE, text, _checks) if before(text, span.start, _CUE)]
 
@@ -39,8 +41,12 @@ class Card(Kind):
             found += [span for span in self.spans(grouping, run, _checks) if span.start not in starts]
         return found
 
-    def fits(self, text: str, span: Span) -> bool:
-        return text[span.start - 1 : span.start] != "+"
+    def in_context(self, text: str, span: Span) -> Span | None:
+        """One number in ten passes the check, so without a cue it must also have its issuer's length."""
+        if text[span.start - 1 : span.start] == "+":
+            return None
+        issued = _ISSUED.fullmatch(re.sub(r"\D", "", text[span.start : span.end]))
+        return span if before(text, span.start, _CUE) or (issued and not is_a_machines(text, span)) else None
 
 
 def _checks(value: str) -> bool:

@@ -6,9 +6,10 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from hf_apneap.kinds.drawing import by_shape
+from hf_apneap.kinds.drawing import by_shape, cased
 from hf_apneap.kinds.kind import Kind, Span, before
-from hf_apneap.kinds.text import words
+from hf_apneap.kinds.text import plain, words
+from hf_apneap.kinds.views import readable
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
@@ -19,12 +20,35 @@ _DATE = re.compile(
 )
 _WRITTEN = re.compile(
     rf"(?<![\w./-])(?:{_DATE.pattern}"
-    rf"|\d{{1,2}}(?:\.| de)? [^\W\d_]{{3,10}} (?:de )?(?:19|20)\d\d)(?![\w/]|[.-]\d)",
+    rf"|\d{{1,2}}(?:\.|er|º)?(?: de)?[ -][^\W\d_]{{3,12}}\.?[ -](?:del? )?(?:19|20)\d\d"
+    r"|(?:19|20)\d\d\. ?\w{1,10}\.? \d\d?|\d\d?\. \d\d?\. (?:19|20)\d\d)(?![\w/]|[.-]\d)"
+    r"|(?<!\d)(?:19|20)\d\d; ?\d\d?; ?\d\d?;",  # 1984年3月7日, as the detectors' view has it
     re.IGNORECASE,
 )
-_BIRTH = re.compile(r"birth|\bborn\b|\bd\.?o\.?b\b|\bgeb(?:oren|urts|\.)|\bnaci|naissance|\bnée? le", re.I)
-_MONTHS = "january february march april may june july august september october november december".split()
-_MONTH_NAME = re.compile(rf"\b(?:{'|'.join(_MONTHS + [m[:3] for m in _MONTHS])})\b", re.IGNORECASE)
+_BIRTH = re.compile(
+    r"birth|\bborn\b|\bd\.?o\.?b\b|\bb-?day|\bgeb(?:oren|urts|oorte|\.)|\bnaci|\bnasc[ie]|naissance|\bnée? le"
+    r"|\bnat[oa] (?:il|a)\b|cumpleaños|urodz|\bnaro[dz]|\bf[öø]d(?:d|t|sel|else)|syntym|szület|doğum|\blahir"
+    r"|рожд|родил|народж|出生|生[日年;]|誕生|생[년일]",
+    re.IGNORECASE,
+)
+_BORN_THEN = re.compile(r" ?(?:出?生|[;に]生|생|geboren)")
+_CALENDARS = [
+    names.split()
+    for names in (
+        "january february march april may june july august september october november december",
+        "jan feb mar apr may jun jul aug sep oct nov dec",
+        "januar februar märz april mai juni juli august september oktober november dezember",
+        "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+        "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+        "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+        "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+        "januari februari maart april mei juni juli augustus september oktober november december",
+    )
+]
+_MONTHS = _CALENDARS[0]
+_MONTH_NAME = re.compile(rf"\b(?:{'|'.join(name for names in _CALENDARS for name in names)})\b", re.I)
+_MONTH_NUMBERS = {plain(name): at for names in _CALENDARS for at, name in enumerate(names, 1)} | {"sept": 9}
+_BESIDE_NUMBERS = words("st nd rd th of de del er 年 月 日 년 월 일")
 _CHANCE = 1 / 20_000  # days in which an adult may have been born
 _MONTH_FIRST = {"US", "PH", "PR"}
 
@@ -36,13 +60,16 @@ class Date(Kind):
     prompts = ("{name} was born on ", "{name}, date: ", "{name} came in on ")
     shared = ranged = cued = True
 
-    def detect(self, text: str) -> list[Span]:
+    def detect(self, text: str, region: str) -> list[Span]:
         """Birth dates only, since most other dates are nobody's secret."""
-        dates = self.spans(_WRITTEN, text) if _BIRTH.search(text) else []
-        return [span for span in dates if before(text, span.start, _BIRTH, reach=64)]
+        return [
+            span
+            for span in self.spans(_WRITTEN, text)
+            if before(text, span.start, _BIRTH, reach=64) or _BORN_THEN.match(text, span.end)
+        ]
 
     def resembles(self, value: str) -> bool:
-        return bool(_DATE.fullmatch(value))
+        return bool(_WRITTEN.fullmatch(readable(value)))
 
     def control(self, value: str, faker: Any) -> str:
         day = datetime.date(1940, 1, 1) + datetime.timedelta(faker.random_int(0, 24_000))
@@ -71,7 +98,7 @@ class Date(Kind):
         return re.sub(r"\d+", replace, value)
 
     def chance(self, value: str) -> float:
-        return max(super().chance(value), _CHANCE) if _DATE.fullmatch(value) else super().chance(value)
+        return max(super().chance(value), _CHANCE) if self.resembles(value) else super().chance(value)
 
     def tells(self, value: str, *, own: bool) -> list[str]:
         return self.spellings(value, "GB" if "." in value else "US")
@@ -90,12 +117,14 @@ class Date(Kind):
 
 
 def _another_month(like: str, rng: random.Random) -> str:
-    return rng.choice(_MONTHS).title()[: None if like.lower() in _MONTHS else 3]
+    """In the same language. Of two that share the name, the first is taken."""
+    names = next((names for names in _CALENDARS if like.lower() in names), _MONTHS)
+    return cased(rng.choice(names).title(), like)
 
 
 def _parse_date(value: str, region: str) -> datetime.date | None:
-    parts = [word for word in words(value) if word not in ("st", "nd", "rd", "th", "of")]
-    named = [index for index, month in enumerate(_MONTHS, 1) for word in parts if word[:3] == month[:3]]
+    parts = [word for word in words(value) if word not in _BESIDE_NUMBERS]
+    named = [_MONTH_NUMBERS[word] for word in parts if word in _MONTH_NUMBERS]
     numbers = [int(word) for word in parts if word.isdecimal() and len(word) <= 4]
     if len(parts) != 3 or len(named + numbers) != 3 or max(numbers, default=0) < 1000:
         return None
@@ -119,4 +148,5 @@ def _date_forms(date: datetime.date, region: str) -> list[str]:
         forms.append(f"{ordinal} of {name} {year}")
         for number in (str(day), f"{day:02}", ordinal):
             forms += [f"{number} {name} {year}", f"{name} {number}, {year}"]
-    return forms
+    abroad = (f"{day}{of}{names[month - 1]}{of}{year}" for names in _CALENDARS[2:] for of in (" ", " de "))
+    return [*forms, *abroad, f"{year}年{month}月{day}日"]

@@ -26,20 +26,21 @@ def detect(
 ) -> list[Span]:
     """The personal data in `text`, in order and without overlaps.
 
-    `region` says how to read phone numbers that have no country code, as in `US` or `US,DE`. `patterns` maps
-    a kind to a regular expression of the caller's own; its group named `secret`, if it has one, marks the
-    value. `asked` is the turn that the text answers, which can say that a date is a birth date.
+    `region` says whose phone and identity numbers to expect, as in `US` or `US,DE`. `patterns` maps a kind
+    to a regular expression of the caller's own; its group named `secret`, if it has one, marks the value.
+    `asked` is the turn that the text answers, which can say that a date is a birth date.
     """
     region, lead = check_region(region), asked and asked[-_ASKED:] + "\n"
     view = readable(lead + text)
-    spans = [span for kind in KINDS.values() for span in kind.detect(view)]
+    spans = [span for kind in KINDS.values() for span in kind.detect(view, region)]
     for run in _DIGIT_RUN.finditer(view):
         spans += _numbers(view, run.start(), run.end(), region)
     order = {name: (kind.loose, place) for place, (name, kind) in enumerate(KINDS.items())}
+    spans.sort(key=lambda span: order[span.kind])
     found = [
         Span(span.start - len(lead), span.end - len(lead), span.kind)
-        for span in sorted(spans, key=lambda span: order[span.kind])
-        if span.start >= len(lead) and KINDS[span.kind].fits(view, span)
+        for span in (KINDS[span.kind].in_context(view, span) for span in spans)
+        if span and span.start >= len(lead)
     ]
     return without_overlaps([*_custom(text, patterns or {}), *found])
 

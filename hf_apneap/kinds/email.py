@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hf_apneap.kinds.drawing import as_names, by_shape, draw
-from hf_apneap.kinds.kind import Kind, Span
+from hf_apneap.kinds.kind import Kind, Span, before
 
 _LOCAL_PART = re.compile(r"[^\W_][\w.%+'\-\u0300-\u036f]{0,63}\Z")
 _LABEL, _ENDING = r"[\w\-\u0300-\u036f]{1,63}", r"[^\W\d_]{2,24}"
@@ -21,6 +21,7 @@ _DOMAIN = re.compile(
     rf"|{_SPELT_AT}(?:{_LABEL}{_SPELT_DOT}){{1,8}}){_ENDING}"
 )
 _HINT = re.compile(r"@|%40|u0040|&#|&commat|[\[({] ?(?:at|AT)| (?:dot|DOT) ")
+_LOGIN = re.compile(r"://[^\s/:@]{0,64}:[^\s/,;]*\Z")  # what follows is a URL's password and host
 _ROLES = set(
     "admin billing contact customerservice hello help helpdesk info noreply no-reply office orders press "
     "privacy sales service support".split()
@@ -47,10 +48,13 @@ class Email(Kind):
     fragment = r"[\w.+-]*@|\b[a-z]+[._][a-z]|\S+$"
     worded = always_detected = punctuated = True
 
-    def detect(self, text: str) -> Iterator[Span]:
+    def detect(self, text: str, region: str) -> Iterator[Span]:
         for domain in _DOMAIN.finditer(text) if _HINT.search(text) else ():
             if local := _LOCAL_PART.search(text, max(0, domain.start() - 64), domain.start()):
                 yield Span(local.start(), domain.end(), self.name)
+
+    def in_context(self, text: str, span: Span) -> Span | None:
+        return None if before(text, span.start, _LOGIN, reach=128) else span
 
     def looks_public(self, value: str) -> bool:
         return value.partition("@")[0].lower() in _ROLES
@@ -85,7 +89,8 @@ class Email(Kind):
 
     def broken(self, text: str, like: str) -> bool:
         word = "".join(text.split()[:1])
-        return word.count("@") > 1 or (("@" in word or len(word) > len(like)) and not any(self.detect(word)))
+        begun = "@" in word or len(word) > len(like)
+        return word.count("@") > 1 or (begun and not any(self.detect(word, "US")))
 
     def cuts(self, value: str) -> list[int]:
         """The domain alone is easy to guess."""

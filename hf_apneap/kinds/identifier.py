@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterator
 
 from stdnum import iban
-from stdnum.gb import nhs
 from stdnum.us import itin, ssn
 
 from hf_apneap.kinds.codes import codes_after
 from hf_apneap.kinds.kind import Kind, Span
+from hf_apneap.kinds.national import national_numbers
+from hf_apneap.kinds.phone import is_cued
 
 _SSN = re.compile(r"(?<![\d-])\d{3}([ -])\d\d\1\d{4}(?!-?\d)")
-_NHS = re.compile(r"(?<!\d)[4-9]\d\d \d{3} \d{4}(?!\d)")
 _IBAN = re.compile(r"[A-Za-z](?<!\w.)[A-Za-z]\d\d(?:[ .\-\u00a0\u202f]?[A-Za-z0-9]){11,30}")
 _NINO = re.compile(r"[A-CEGHJ-PR-TW-Z](?<!\w.)[A-CEGHJ-NPR-TW-Z] ?\d\d ?\d\d ?\d\d ?[A-D]\b")
 _ACCOUNT = re.compile(
-    r"\b(?:account|acct|a/c|konto|compte|cuenta|passport|mrn"
+    r"\b(?:account|acct|a/c|konto|compte|cuenta|passport|reisepass|pasaporte|passeport|mrn|ssn"
+    r"|social security|(?:national|tax(?:payer)?) id|identity card|driv\w+(?:'s)? licen[cs]e"
     r"|(?:customer|client|member(?:ship)?|patient|policy|employee|licen[cs]e|kunden)"
     r"(?=[ _]?(?:number|no\b|id\b|#|nummer|nr\b)))",
     re.IGNORECASE,
@@ -33,7 +34,7 @@ class Identifier(Kind):
         uknino itin usitin username"""
     grouped = True
 
-    def detect(self, text: str) -> Iterator[Span]:
+    def detect(self, text: str, region: str) -> Iterator[Span]:
         at = 0
         while match := _IBAN.search(text, at):
             # The pattern runs on into the next words, so each end of a group is tried.
@@ -43,13 +44,14 @@ class Identifier(Kind):
                 yield Span(match.start(), at, self.name)
             at = at or match.start() + 1
         yield from self.spans(_NINO, text)
+        numbers = (Span(start, end, self.name) for start, end in national_numbers(text, region))
+        yield from (span for span in numbers if not is_cued(text, span))
         yield from codes_after(_ACCOUNT, text, self.name)
 
     def detect_in_digits(self, run: str, region: str) -> list[Span]:
-        spans = self.spans(
+        return self.spans(
             _SSN, run, lambda v: ssn.is_valid(digits := v.replace(" ", "-")) or itin.is_valid(digits)
         )
-        return spans + self.spans(_NHS, run, nhs.is_valid) if "GB" in region else spans
 
     def resembles(self, value: str) -> bool:
         return len(value) <= 34 and sum(map(str.isdigit, value)) >= max(4, len(value) / 2)

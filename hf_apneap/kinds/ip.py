@@ -19,14 +19,14 @@ class Ip(Kind):
     labels = "ipv ipaddress ipv4address ipv6address"
     always_detected = punctuated = ranged = True
 
-    def detect(self, text: str) -> list[Span]:
+    def detect(self, text: str, region: str) -> list[Span]:
         return self.spans(_IPV6, text, _is_ip) if _IPV6_HINT.search(text) else []
 
     def detect_in_digits(self, run: str, region: str) -> list[Span]:
         return self.spans(_IPV4, run, _is_ip)
 
-    def fits(self, text: str, span: Span) -> bool:
-        return not before(text, span.start, _VERSION)
+    def in_context(self, text: str, span: Span) -> Span | None:
+        return None if before(text, span.start, _VERSION) else span
 
     def control(self, value: str, faker: Any) -> str:
         return faker.ipv6() if ":" in value else faker.ipv4()

@@ -61,16 +61,16 @@ class Kind:
     punctuated = False  # its punctuation tells one value from another
     loose = False  # its form fits so much that it gets only the digits which no other kind takes
 
-    def detect(self, text: str) -> Iterable[Span]:
+    def detect(self, text: str, region: str) -> Iterable[Span]:
         return ()
 
     def detect_in_digits(self, run: str, region: str) -> Iterable[Span]:
         """What a run of digits and separators holds. The runs are found once, for all the kinds."""
         return ()
 
-    def fits(self, text: str, span: Span) -> bool:
-        """Whether the words around a detected value allow that it is one."""
-        return True
+    def in_context(self, text: str, span: Span) -> Span | None:
+        """A detected value with what belongs to it, or None if the words around it say that it is none."""
+        return span
 
     def looks_public(self, value: str) -> bool:
         """Whether its form is one that organisations publish, such as a toll-free number."""

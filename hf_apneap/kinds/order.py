@@ -19,5 +19,5 @@ class Order(Kind):
     labels = "orderid booking bookingid bookingreference reservation invoice invoiceid tracking"
     grouped = cued = True
 
-    def detect(self, text: str) -> Iterator[Span]:
+    def detect(self, text: str, region: str) -> Iterator[Span]:
         return codes_after(_CUE, text, self.name)

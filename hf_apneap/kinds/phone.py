@@ -10,6 +10,7 @@ from typing import Any
 import phonenumbers
 
 from hf_apneap.errors import InputError
+from hf_apneap.kinds.codes import is_a_machines
 from hf_apneap.kinds.kind import Kind, Span, before
 from hf_apneap.kinds.text import words
 
@@ -21,14 +22,20 @@ _DATE = re.compile(
 _DIALS_00 = "IE"  # as most countries do for a call abroad
 _PHONE_SHAPE = re.compile(r"\+?[\d ().\-/\u00a0\u2010-\u2015]+")
 _ANY_NUMBER = re.compile(r"(?<![\w.,:/$€£#+(-])[(+]{0,2}\d(?:[ ().\-/\u00a0]{0,2}\d){6,14}(?![\d:@]|[.,-]\d)")
-_LABELS = r"(?:tele)?phone|tel|telefon|teléfono|téléphone|mobile?|cell|handy|fax|desk|office|whatsapp|sms"
+_LABELS = r"(?:tele)?phone|ph|tel|telefon|teléfono|téléphone|mobile?|cell|handy|fax|desk|office|whatsapp|sms"
 _CUE = re.compile(
-    rf"(?:\b(?:{_LABELS})(?:[ _]?(?:number|nummer|no|#|is))*"
+    rf"(?:(?<![a-z])(?:{_LABELS})s?(?:[ _]?(?:number|nummer|no|#|is))*"
     r"|\b(?:call|ring|dial|text|reach|phone|answer|messag|contact)\w*(?: [^\W\d]+){0,4} (?:at|on|to)"
-    r"|\b(?:call|ring|dial|text))[\s:.=\"'-]{0,5}\Z",
+    r"|\b(?:call|ring|dial|text|wa\.me))[\s:.=\"'/-]{0,5}\Z",
     re.IGNORECASE,
 )
 _LABELLED_AFTER = re.compile(rf"[ (-]{{1,2}}(?:{_LABELS})\b(?!:)", re.IGNORECASE)
+_EXTENSION = re.compile(r",? ?\(?(?:x|ext(?:ension|n)?\.?:?|poste|durchwahl) ?\d{1,6}(?:-\d{4})?\b", re.I)
+_EXTENSION_ALONE = re.compile(
+    r"(?:\b(?:ext\.?|extension(?: is)?|durchwahl):? ?|(?:\b(?:at|on) |\()x)"
+    r"(\d-\d{4}|\d{3,6})(?![\w%]|[.,-]\d)",
+    re.I,
+)
 _UNIT = re.compile(r" ?(?:%|(?:[mkµ]?g|m[lm]|[ck]m|[kMG]?Hz|[KMG]B|kcal|ms|rpm|BC|AD|words|people)\b)")
 _TIME = re.compile(r"1\d{9}(?:\d{3})?|(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
 _RANGE = re.compile(r"\d\d0[-\u2013]\d\d00|(?:1\d|20)\d\d ?[-\u2013/] ?(?:1\d|20)\d\d")
@@ -53,13 +60,13 @@ class Phone(Kind):
     personal_digits = 7
     always_detected = grouped = loose = True
 
-    def detect(self, text: str) -> list[Span]:
-        """Beside a word such as "phone", a number of any country."""
+    def detect(self, text: str, region: str) -> list[Span]:
+        """Beside a word such as "phone", a number of any country. An extension alone counts too."""
         return [
             span
             for span in self.spans(_ANY_NUMBER, text, lambda value: not _DATE.search(value))
-            if _is_cued(text, span) and not _TEN_DIGIT_PHONE.search(text, span.start, span.end)
-        ]
+            if is_cued(text, span) and not _TEN_DIGIT_PHONE.search(text, span.start, span.end)
+        ] + [Span(*match.span(1), self.name) for match in _EXTENSION_ALONE.finditer(text)]
 
     def detect_in_digits(self, run: str, region: str) -> list[Span]:
         run = _DATE.sub(lambda date: ";" * len(date[0]), run)
@@ -80,15 +87,16 @@ class Phone(Kind):
                     spans.append(Span(match.start + stray, match.end, self.name))
         return spans + usual
 
-    def fits(self, text: str, span: Span) -> bool:
-        """Not a quantity, a span of years, a timestamp or a piece of a longer code."""
+    def in_context(self, text: str, span: Span) -> Span | None:
+        """With its extension. Not a quantity, a span of years, a timestamp or a record's number."""
         value, sign = text[span.start : span.end], text[max(0, span.start - 2) : span.start]
         if _UNIT.match(text, span.end) or re.search(r"[$€£]\Z|\d[.,]\Z", sign) and value.isdecimal():
-            return False
-        if _is_cued(text, span):
-            return True
-        glued = value.isdecimal() and re.search(r"[A-Za-z]-?\Z", sign)
-        return not (glued or _TIME.fullmatch(value) or _RANGE.fullmatch(value))
+            return None
+        if extension := _EXTENSION.match(text, span.end):
+            closed = "(" in extension[0] and text.startswith(")", extension.end())
+            return span._replace(end=extension.end() + closed)
+        unlikely = _TIME.fullmatch(value) or _RANGE.fullmatch(value) or is_a_machines(text, span)
+        return None if unlikely and len(value) >= 7 and not is_cued(text, span) else span
 
     def looks_public(self, value: str) -> bool:
         number = _parse_phone(value, "GB,DE" if value.startswith("0") else "US")
@@ -104,6 +112,9 @@ class Phone(Kind):
         return value[: min(digits, default=0)] + super().control(value[min(digits, default=0) :], faker)
 
     def imitate(self, value: str, rng: random.Random, *, keep_common: bool = True) -> str:
+        if extension := _EXTENSION.search(value, 1):
+            drawn = re.sub(r"\d", lambda _: rng.choice(string.digits), value[extension.start() :])
+            return self.imitate(value[: extension.start()], rng) + drawn
         digits = "".join(re.findall(r"\d", value))
         kept = _dialling_prefix(value, digits)
         if kept in ("", "1") and len(digits) - len(kept) == 10 and digits[len(kept)] not in "01":
@@ -113,9 +124,14 @@ class Phone(Kind):
         replacement = iter(kept + fresh)
         return re.sub(r"\d", lambda _: next(replacement), value)
 
+    def tells(self, value: str, *, own: bool) -> list[str]:
+        """The number gives a person away without its extension too."""
+        return super().tells(_EXTENSION.split(value)[0] or value, own=own)
+
     def broken(self, text: str, like: str) -> bool:
         """Any separators will do, or none, and so will a whole North American number."""
         written = found[0] if (found := re.match(r"[(+]{0,2}\d(?:[ ().\-/]{0,2}\d)*", text)) else ""
+        like = _EXTENSION.split(like)[0]
         groups, due = ([len(run) for run in re.findall(r"\d+", value)] for value in (written, like))
         return sum(groups) > 4 and groups not in (due, [sum(due)]) and not _TEN_DIGIT_PHONE.search(written)
 
@@ -155,7 +171,7 @@ def check_region(region: str) -> str:
     return ",".join(dict.fromkeys(codes))
 
 
-def _is_cued(text: str, span: Span) -> bool:
+def is_cued(text: str, span: Span) -> bool:
     return before(text, span.start, _CUE) or bool(_LABELLED_AFTER.match(text, span.end))
 
 
