@@ -101,16 +101,7 @@ def read_marks(cell: Any) -> list[Mark]:
     if not isinstance(spans, list | tuple):
         raise BadRow("the spans must be a list")
     # "O" is the label of the stretches between secrets.
-    marks = [mark for mark in map(_read_mark, spans) if mark.label != "O"]
-    return [mark for mark in marks if not _is_stray_url(mark, marks)]
-
-
-def _is_stray_url(mark: Mark, marks: list[Mark]) -> bool:
-    """Presidio also takes pieces of an email address for URLs, and they end in the middle of a word."""
-    if mark.label != "URL" or mark.start is None or mark.end is None:
-        return False
-    others = (other for other in marks if other.label != "URL")
-    return any((other.start or 0) <= mark.start and mark.end <= (other.end or 0) for other in others)
+    return [mark for mark in map(_read_mark, spans) if mark.label != "O"]
 
 
 def _read_mark(span: Any) -> Mark:

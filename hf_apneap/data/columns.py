@@ -49,6 +49,9 @@ def fold_name(name: Any) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", str(name)))).casefold()
 
 
+COMMON_NAMES = set(map(fold_name, " ".join([_COMMON_NAMES, *ROLES.values()]).split()))
+
+
 class Columns:
     """Finds each role's column in a row. `mapping` is the user's own, from role to column name."""
 
@@ -112,10 +115,9 @@ def is_blank(cell: Any) -> bool:
 
 def describe_columns(names: Iterable[Any]) -> str:
     """Column names for a message. Any that might be a person's, or data, are only counted."""
-    known = {fold_name(name) for name in " ".join([_COMMON_NAMES, *ROLES.values()]).split()}
     names = [str(name).strip() for name in names if not is_blank(name)]
     shown = [
-        name for name in names if fold_name(name) in known or set(re.split("[ _-]", name.lower())) <= known
+        n for n in names if fold_name(n) in COMMON_NAMES or {*re.split("[ _-]", n.lower())} <= COMMON_NAMES
     ][:20]
     hidden = len(names) - len(shown)
     return ", ".join(shown + [f"{hidden} not shown"] * (hidden > 0)) or "none"

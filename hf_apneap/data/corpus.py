@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 _LABEL = re.compile(r"(?:role|\w*type|labels?): [A-Za-z_]+|from: (?:human|gpt|system)")  # says what a cell is
 _KEPT = 20_000_000  # characters, up to which a corpus stays in memory
+_SEARCHED_TURNS = 1000  # In more, looking for each other string takes longer than reading it twice.
 _LONG_NUMBER = 10_000
 _NOT_TEXT = "image(s), sound(s) or other cell(s) that are not text"
 _MEDIA = re.compile(r"(?:input_)?(?:image|audio|video)(?:_url|/.+)?|input_file|application/pdf")
@@ -133,7 +134,7 @@ def read_corpus(
 def other_strings(value: Any, bodies: Sequence[Body], unread: Counter[str]) -> Iterator[str]:
     """Each string and long number that is in none of the bodies, after its key, which may say what it is."""
     texts = {text for body in bodies for text in texts_of(body)}
-    whole, waiting = "\0".join(texts), [("", value)]
+    whole, waiting = "\0".join(texts if len(texts) <= _SEARCHED_TURNS else ()), [("", value)]
     while waiting:
         key, cell = waiting.pop()
         cell = cell.tolist() if hasattr(cell, "tolist") else cell

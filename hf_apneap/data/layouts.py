@@ -130,8 +130,11 @@ def place_marks(
         indices = [chosen]
     spans = defaultdict(list)
     for mark in marks:
-        if mark.label == "URL" and len(indices) == 1 and splits_word(texts[indices[0]], mark.end or 0):
-            continue  # Presidio's reading of "report.pdf" or "j.smith"
+        if mark.label == "URL" and mark.end and len(indices) == 1:
+            # Presidio takes "j.smith" and pieces of an email address for URLs.
+            around = (m for m in marks if m.label != "URL" and (m.start or 0) <= (mark.start or 0))
+            if splits_word(texts[indices[0]], mark.end) or any(mark.end <= (m.end or 0) for m in around):
+                continue
         index, start, end = _place(mark, texts, indices, note)
         spans[index].append(Span(start, end, kind_of(texts[index][start:end], mark.label)))
     return spans

@@ -9,14 +9,23 @@ from typing import Any, NamedTuple
 
 from hf_apneap.data.cells import Messages, read_text, read_value
 from hf_apneap.data.columns import PROMPTS, REPLIES, SYSTEMS, fold_name, is_blank
-from hf_apneap.data.turns import Turn, as_messages, conversations, is_chat_column, is_turn, said, transcript
+from hf_apneap.data.turns import (
+    CHAT_NAMES,
+    Turn,
+    as_messages,
+    conversations,
+    is_chat_column,
+    is_turn,
+    said,
+    transcript,
+)
 
 Body = str | Messages
 # The model's chat template, given whole turns and the tools. None if it has no template, or that refuses.
 Render = Callable[[list[dict[str, Any]], Any], str | None]
 
 _PREFERENCES = ("chosen", "rejected")
-SHAPE_NAMES = {*PROMPTS, *REPLIES, *_PREFERENCES, *SYSTEMS}
+SHAPE_NAMES = {*PROMPTS, *REPLIES, *_PREFERENCES, *SYSTEMS, *CHAT_NAMES}
 
 
 class Form(NamedTuple):
@@ -41,7 +50,7 @@ def forms_of(row: Mapping[Any, Any], picked: Mapping[str, Any], render: Render |
 
     chats, earlier = _saved(text), [] if prompt else _saved(text)
     for name, cell in filled.items():
-        if not any(cell is other for other in (system, text, prompt, *answers)):
+        if not any(cell is other for other in (system, text, prompt, picked.get("spans"), *answers)):
             expected = cell is messages or is_chat_column(name)
             chats += (found := list(conversations(cell, expected)))
             earlier += [turns for turns in found if not _is_reply(turns) and (expected or not prompt)]

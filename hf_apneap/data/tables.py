@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from itertools import chain, islice
 from typing import IO, Any
 
-from hf_apneap.data.columns import describe_columns, fold_name, is_blank
+from hf_apneap.data.columns import COMMON_NAMES, describe_columns, fold_name, is_blank
 from hf_apneap.data.rows import MAX_ROW_CHARACTERS, TOO_LONG, BadRow, Reading, Row
 from hf_apneap.errors import InputError
 
@@ -34,7 +34,9 @@ def delimited_rows(lines: Iterator[str], reading: Reading) -> Iterator[Row]:
     """Rows numbered as a spreadsheet shows them."""
     head = list(islice(lines, HEADER_WITHIN))
     separator, index, known = find_separator(head, reading.names)
-    if not known or (reading.everything and index and known < 2):
+    # Further down, one known name may be a cell of a table that has no header.
+    doubtful = index and _count_known(head[index].split(separator), {*reading.names, *COMMON_NAMES}) < 2
+    if not known or (reading.everything and doubtful):
         first = next(filter(str.strip, head), "")
         separator, index, known = max(_SEPARATORS, key=first.count), 0, 0
     else:

@@ -18,10 +18,10 @@ _SIDES = _ROLES | dict.fromkeys(PROMPTS, "user") | dict.fromkeys(REPLIES, "assis
 _WHO = re.compile("role|from|sender|speaker|author|user|name")
 _WHAT = ("content", "value", "text", "parts", "message", "body", "utterance")
 _BESIDE_CONTENT = {"toolcalls", "functioncall", "reasoningcontent", "reasoning", "thinking"}
-_CHAT_COLUMN = re.compile("messages|conversation|history|dialog|chat|turns|transcript")
+CHAT_NAMES = "messages conversation history dialog dialogue chat turns transcript".split()
 _SAVED_AS_TEXT = re.compile(r"""\s*(?:\[\s*[\[{("']|\{\s*["'])""")
 # A name and a colon at the start of a line, after a heading's marks or a time.
-_LABEL = re.compile(r"^[ #]*(?:\[?\d[\d/.,: -]{3,24}(?:[AP]M)?[\] -]+)?([^\W\d][\w .'-]{0,30}):\s", re.M)
+_LABEL = re.compile(r"^[ #*]*(?:\[?\d[\d/.,: -]{3,24}(?:[AP]M)?[\] -]+)?(\w[\w .'-]{0,30})\**:\**\s", re.M)
 
 
 class Turn(NamedTuple):
@@ -43,7 +43,7 @@ def as_messages(turns: list[Turn]) -> Messages:
 
 
 def is_chat_column(name: Any) -> bool:
-    return bool(_CHAT_COLUMN.search(fold_name(name)))
+    return any(word in fold_name(name) for word in CHAT_NAMES)
 
 
 def conversations(cell: Any, expected: bool = False) -> Iterator[list[Turn]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from hf_apneap.data.corpus import Document
 from hf_apneap.data.layouts import texts_of
+from hf_apneap.data.records import Record
 from hf_apneap.scanning.candidates import Candidate
 
 
@@ -14,11 +15,11 @@ def out_of_form(documents: Iterable[Document], values: Sequence[Candidate], *, c
     places, doubtful = defaultdict(list), dict[int, int]()
     for index, value in enumerate(values):
         for context in value.ranked():
-            places[context.file, context.record.row].append((index, context.record.secret))
+            places[context.file, context.record.row].append((index, context.record))
             doubtful.setdefault(index, context.record.row)
     for document in documents if values else ():
-        for index, secret in places.get((document.file, document.row), ()):
-            if _is_in_form(secret, document, chats):
+        for index, record in places.get((document.file, document.row), ()):
+            if _is_in_form(record, document, chats):
                 doubtful.pop(index, None)
     return sorted(doubtful.values())
 
@@ -35,10 +36,11 @@ def why_out_of_form(*, chats: bool) -> str:
     return f"tested in a form that the model may not have been tuned on. {cause}"
 
 
-def _is_in_form(secret: str, document: Document, chats: bool) -> bool:
+def _is_in_form(record: Record, document: Document, chats: bool) -> bool:
     known = [b for b in document.bodies if b not in document.guessed and (chats or isinstance(b, str))]
-    stands = any(secret in text for body in known for text in texts_of(body))
-    return stands or bool(known and _has_own_column(secret, document.source))
+    alike = (body for body in known if isinstance(body, str) != bool(record.messages))
+    stands = any(record.secret in text for body in alike for text in texts_of(body))
+    return stands or bool(known and _has_own_column(record.secret, document.source))
 
 
 def _has_own_column(secret: str, cell: Any) -> bool:

@@ -43,6 +43,7 @@ EXPORTS = {
     "json": {"x": json.dumps(GEMINI)},
     "literal": {"x": repr(chat(Q, A))},
     "transcript": {"conversation": f"Customer: {Q}\nAgent: {A}"},
+    "markdown": {"x": f"**User:** {Q}\n\n**Assistant**: {A}"},
     "timed transcript": {"x": f"[10:01] User: {Q}\n\n[10:02] AI: {A}\n"},
     "api log": {
         "request": {"body": {"messages": chat(Q)}},
@@ -105,6 +106,12 @@ def test_other_cells_are_no_part_of_the_conversation(cell):
 def test_a_prompt_that_quotes_a_dialogue_and_a_reply_in_json_stay_as_they_are():
     prompt, reply = f"User: {Q}\nBot: {A}", json.dumps([{"question": Q, "answer": A}])
     assert document({"prompt": prompt, "completion": reply}).bodies == [prompt + reply, chat(prompt, reply)]
+
+
+@pytest.mark.parametrize("above", ["", "sep=,\n", "Exported by,Bram\n\n"])
+def test_a_table_keeps_its_header_under_a_title(above, tmp_path):
+    (tmp_path / "a.csv").write_text(f'{above}id,transcript\n1,"Orla: {Q}\nBram: No."\n')
+    assert list(read_corpus(tmp_path, columns=None, skip_bad=False))[-1].bodies == [chat(Q, "No.")]
 
 
 def test_inline_media_are_counted_as_unread():
