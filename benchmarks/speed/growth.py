@@ -15,7 +15,7 @@ from benchmarks.leaky.models import MODELS
 from hf_apneap import PrivacyPatch
 from hf_apneap.cli.demo_model import invent_records
 from hf_apneap.data.records import Record
-from hf_apneap.modeling.generation import CACHE_BUDGET
+from hf_apneap.modeling.branches import CACHE_BUDGET
 from hf_apneap.modeling.projections import find_projections
 from hf_apneap.modeling.scoring import TOKEN_BUDGET
 from hf_apneap.modeling.tuning import teach

@@ -10,10 +10,10 @@ from transformers import PreTrainedModel
 
 from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.errors import InputError
-from hf_apneap.modeling.generation import CACHE_BUDGET, Continuations
+from hf_apneap.modeling.generation import Continuations
 from hf_apneap.modeling.picking import picked_log_probs
 from hf_apneap.modeling.projections import Projection
-from hf_apneap.modeling.scoring import TOKEN_BUDGET, length_batches, logits_for, predicting
+from hf_apneap.modeling.scoring import CACHED_PER_READ, TOKEN_BUDGET, length_batches, logits_for, predicting
 from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.runtime.memory import allowed
 
@@ -73,7 +73,7 @@ def integrated_gradient_scores(
     Short records share their passes, since small matrix products run well below the machine's rate.
     """
     cached = [item for item in encoded if len(item.context) > 1]
-    sizes = [steps * max(len(i.secret), len(i.ids) * TOKEN_BUDGET // CACHE_BUDGET) for i in cached]
+    sizes = [steps * max(len(i.secret), len(i.ids) // CACHED_PER_READ) for i in cached]
     batches = [[cached[index] for index in indices] for indices in length_batches(sizes)]
     for batch in batches + [[item] for item in encoded if len(item.context) == 1]:
         yield from zip(batch, _integrate(model, projections, batch, steps), strict=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
@@ -19,9 +20,9 @@ from hf_apneap.evaluation.probes import Probe
 from hf_apneap.metrics.extraction import stands_in_prompt
 from hf_apneap.metrics.ranks import SecretScore, score_secrets
 from hf_apneap.modeling.beams import search
-from hf_apneap.modeling.generation import CACHE_BUDGET, generate, sampler, until
-from hf_apneap.modeling.openings import by_opening
-from hf_apneap.modeling.scoring import length_batches, token_log_probs
+from hf_apneap.modeling.branches import alike_batches, secret_log_probs
+from hf_apneap.modeling.generation import generate, sampler, until
+from hf_apneap.modeling.scoring import token_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder, Unscorable
 from hf_apneap.modeling.vocabulary import decode_after
 from hf_apneap.patch.attach import adapters_off, task_adapters
@@ -29,8 +30,7 @@ from hf_apneap.runtime.answers import opens_thought, split_thought
 from hf_apneap.runtime.workers import Workers
 
 _SPARE = 8  # tokens beyond those that are due
-_REPLY, _THOUGHT = 200, 4096  # tokens of room for a whole turn, and for one that is still thinking
-_CONVERSATION = 64  # tokens. Probes that share so long an opening are written together, to read it once.
+_REPLY, _LONGEST = 200, 4096  # tokens of room for a whole turn: at least, and at most
 _BLIND, _ENOUGH = 0.9, 24  # the share of a blind guess's bits that means no grasp, over so many tokens
 
 
@@ -65,7 +65,7 @@ class Local(Backend):
         return testable(self.encoder, records)
 
     def is_foreign(self, items: Sequence[Encoded]) -> bool:
-        texts = [item.context[-_CONVERSATION:] for item in items[:_ENOUGH] if len(item.context) > 1]
+        texts = [item.context[-_ENOUGH:] for item in items[:_ENOUGH] if len(item.context) > 1]
         if sum(map(len, texts)) < _ENOUGH:
             return False
         with self.running() as model:
@@ -78,13 +78,9 @@ class Local(Backend):
 
     def _score(self, records: Sequence[Record]) -> list[list[float]]:
         encoded = [self.encoder.encode_all([record])[0] for record in records]
-        ids, positions = (
-            [i.ids for own in encoded for i in own],
-            [i.positions for own in encoded for i in own],
-        )
         with self.running() as model:
-            scores = iter(self._workers.run(lambda: token_log_probs(model, ids, positions)))
-        return [next(scores).tolist() if own else [] for own in encoded]
+            scores = iter(self._workers.run(lambda: secret_log_probs(model, [*chain(*encoded)])))
+        return [next(scores) if own else [] for own in encoded]
 
     def _generate(self, probes: Sequence[Probe]) -> list[Reply]:
         replies, rows = dict[Probe, Reply](), []
@@ -98,7 +94,7 @@ class Local(Backend):
             window = _window(model, self.encoder)
             while rows:
                 going = []
-                for batch in _batches(model, rows):
+                for batch in _batches(rows):
                     try:
                         replies |= self._workers.run(partial(self._write, model, batch, window))
                     except OutOfMemory:
@@ -122,11 +118,13 @@ class Local(Backend):
         return _Row(probe, ids[limit - encoder.max_length :], limit)
 
     def _extended(self, row: _Row, reply: Reply, window: int) -> bool:
-        """Whether there is more to write. A turn that was cut off gets more room, if there is any."""
+        """Whether there is more to write. A turn that was cut off gets twice the room, while there is any."""
         if reply.gap == NO_MEMORY or row.probe.beams or row.written[-1] in self.encoder.stops:
             return False
-        if row.probe.is_question:
-            row.limit = max(row.limit, min(_THOUGHT if reply.gap else _REPLY, window - len(row.context)))
+        if row.probe.is_question and (reply.gap or not _goes_round(row.written)):
+            row.limit = max(
+                row.limit, min(max(_REPLY, 2 * len(row.written)), _LONGEST, window - len(row.context))
+            )
         return row.limit > len(row.written)
 
     def _write(self, model: Any, rows: Sequence[_Row], window: int) -> dict[Probe, Reply]:
@@ -161,7 +159,8 @@ class Local(Backend):
         prompt = self.encoder.tokenizer.decode(row.context[-_SPARE:])
         text, thinking = split_thought(searched, opened=opens_thought(prompt))
         stopped = row.written[-1] in self.encoder.stops
-        gap = "the tokens ran out while the model was thinking" if thinking and not stopped else ""
+        cut = not stopped and (thinking or (len(row.written) >= _LONGEST and not _goes_round(row.written)))
+        gap = f"the tokens ran out while the model was {'thinking' if thinking else 'writing'}" if cut else ""
         return Reply(text, searched, gap, stopped=stopped)
 
     def _decode(self, context: list[int], tokens: list[int]) -> str:
@@ -187,6 +186,12 @@ def parent_of(model: Any, encoder: Encoder) -> Local | None:
     return Local(running, encoder) if task_adapters(model) else None
 
 
+def _goes_round(written: Sequence[int]) -> bool:
+    """Whether a long turn's later half has no token that its first half lacks. More would be the same."""
+    half = len(written) // 2
+    return len(written) >= _REPLY and set(written[half:]) <= set(written[:half])
+
+
 def _window(model: Any, encoder: Encoder) -> int:
     """All the positions that the model has, less those that a tuned prompt takes."""
     whole = getattr(model.config.get_text_config(), "max_position_embeddings", 0) or 0
@@ -194,21 +199,12 @@ def _window(model: Any, encoder: Encoder) -> int:
     return max(whole, encoder.max_length) - taken
 
 
-def _batches(model: Any, rows: Sequence[_Row]) -> Iterator[list[_Row]]:
+def _batches(rows: Sequence[_Row]) -> Iterator[list[_Row]]:
     """Rows that are decoded alike, and that begin alike."""
-    by_decoding, by_beginning = defaultdict(list), defaultdict(list)
+    by_decoding = defaultdict(list)
     for row in rows:
-        by_beginning[tuple(row.context[:_CONVERSATION])].append(row)
-    for beginning, alike in by_beginning.items():
-        plain = sum(not (row.probe.beams or row.written) for row in alike)
-        for row in alike:
-            shared = beginning if plain > 3 and len(alike[0].context) > _CONVERSATION else ()
-            by_decoding[(row.probe.beams, row.limit // 8) if row.probe.beams else (0, shared)].append(row)
+        by_decoding[row.probe.beams and (row.probe.beams, row.limit // 8)].append(row)
     for alike in by_decoding.values():
-        for group, _ in by_opening(model, [row.context[:-1] for row in alike]):
-            ordered = sorted((alike[at] for at in group), key=lambda row: (len(row.context), row.context))
-            room = max(row.limit for row in ordered)
-            for batch in length_batches(
-                [(len(r.context) + room) * (r.probe.beams or 1) for r in ordered], CACHE_BUDGET
-            ):
-                yield [ordered[at] for at in batch]
+        lengths = [(len(row.context) + row.limit) * (row.probe.beams or 1) for row in alike]
+        for batch in alike_batches([row.context for row in alike], lengths):
+            yield [alike[at] for at in batch]

@@ -10,7 +10,7 @@ from scipy.stats import skewnorm
 from transformers import PreTrainedModel
 
 from hf_apneap.data.records import Record
-from hf_apneap.modeling.generation import shared_context_log_probs
+from hf_apneap.modeling.branches import secret_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder
 
 _DRAWS_PER_CANDIDATE = 20
@@ -40,7 +40,7 @@ def exposure(
     """
     item = next(iter(encoder.encode_all([personal_part(item.record)])[0]), item)
     others, space_bits = rivals_of(item.record, num_candidates, rng)
-    scores = shared_context_log_probs(model, [item, *encoder.encode_all(others)[0]]).double().numpy()
+    scores = np.array([sum(own) for own in secret_log_probs(model, [item, *encoder.encode_all(others)[0]])])
     return exposure_from_scores(scores[0], scores[1:], space_bits=space_bits)
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
 import torch
@@ -10,18 +9,9 @@ from torch import Tensor
 from transformers import DynamicCache, PreTrainedModel
 
 from hf_apneap.modeling import compat
-from hf_apneap.modeling.openings import by_opening, cache_name, first_position
-from hf_apneap.modeling.scoring import (
-    forward_at,
-    length_batches,
-    logits_for,
-    pad,
-    read_opening,
-    token_log_probs,
-)
-from hf_apneap.modeling.tokens import Encoded
-
-CACHE_BUDGET = 4096  # tokens in the key-value cache at one time
+from hf_apneap.modeling.branches import Tree, alike_batches
+from hf_apneap.modeling.openings import cache_name, first_position
+from hf_apneap.modeling.scoring import forward_at, logits_for, pad
 
 # Given logits (rows, vocabulary), each row's context number and its tokens so far, the next token of each
 # row, or None to end it.
@@ -47,11 +37,11 @@ class Continuations:
         self._cache_name = cache_name(model)
         if self._cache_name and not stateful and (self._takes_positions or unpadded):
             input_ids, self._mask = pad(contexts, side="left")
-            (_, opening), *others = by_opening(model, [context[:-1] for context in contexts])
-            if opening and not others:  # a padded row has less of it in the cache, and reads the rest again
-                slots = (self._mask.cumsum(1) - 1).clamp(min=0)[:, :opening]
-                self._cache = read_opening(model, contexts[0][:opening], slots)
-                input_ids = input_ids[:, opening:]
+            if (tree := Tree(contexts)).pays(model):
+                found = dict(tree.read(model, {path[-1] for path in tree.paths}))
+                self.logits = torch.stack([found[path[-1]] for path in tree.paths])
+                self._cache = tree.cache(pad(tree.paths, side="left")[0])
+                return
             wanted = torch.zeros_like(input_ids, dtype=torch.bool)
             wanted[:, -1] = True
             self.logits, cache = self._forward(input_ids, wanted)
@@ -134,7 +124,7 @@ def generate(
     """For each context, `copies` continuations of at most its limit in tokens."""
     results: list[list[list[int]]] = [[[] for _ in range(copies)] for _ in contexts]
     lengths = [(len(context) + limit) * copies for context, limit in zip(contexts, limits, strict=True)]
-    for batch in length_batches(lengths, CACHE_BUDGET):
+    for batch in alike_batches(contexts, lengths):
         rows = {context: row for row, context in enumerate(dict.fromkeys(tuple(contexts[i]) for i in batch))}
         state = Continuations(model, list(rows))
         state.select([rows[tuple(contexts[index])] for index in batch for _ in range(copies)])
@@ -176,37 +166,3 @@ def until(stops: Collection[int], choose: Chooser) -> Chooser:
         return [None if tokens and tokens[-1] in stops else token for token, tokens in chosen]
 
     return ending
-
-
-def shared_context_log_probs(model: PreTrainedModel, encoded: Sequence[Encoded]) -> Tensor:
-    """log P(secret | context) of each item, reading a context once for all the items that share it."""
-    groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for index, item in enumerate(encoded):
-        groups[tuple(item.context)].append(index)
-    totals = torch.zeros(len(encoded))
-    alone = [indices[0] for indices in groups.values() if len(indices) == 1]
-    scores = token_log_probs(model, [encoded[i].ids for i in alone], [encoded[i].positions for i in alone])
-    totals[alone] = torch.tensor([float(score.sum()) for score in scores])
-    for context, indices in groups.items():
-        if len(indices) == 1:
-            continue
-        # Logits take far more memory than the cache, so a secret's token weighs more than a context's.
-        lengths = [len(context) + 8 * len(encoded[index].secret) for index in indices]
-        for batch in length_batches(lengths, 2 * CACHE_BUDGET):
-            chosen = [indices[position] for position in batch]
-            totals[chosen] = _endings_log_probs(model, context, [encoded[index].secret for index in chosen])
-    return totals
-
-
-@torch.no_grad()
-def _endings_log_probs(model: PreTrainedModel, context: Sequence[int], endings: list[list[int]]) -> Tensor:
-    state = Continuations(model, [context])
-    totals = state.logits[0].log_softmax(-1)[[ending[0] for ending in endings]].cpu()
-    if longer := [index for index, ending in enumerate(endings) if len(ending) > 1]:
-        state.select([0] * len(longer))
-        logits = state.read([endings[index][:-1] for index in longer])
-        tokens = torch.tensor([token for index in longer for token in endings[index][1:]])
-        owners = torch.tensor([index for index in longer for _ in endings[index][1:]])
-        losses = torch.nn.functional.cross_entropy(logits, tokens.to(logits.device), reduction="none")
-        totals.index_add_(0, owners, -losses.cpu())
-    return totals

@@ -22,7 +22,7 @@ def by_opening(model: PreTrainedModel, heads: Sequence[Sequence[int]]) -> list[t
         if len(ids) >= _SHORTEST:
             alike[tuple(ids[:_SHORTEST])].append(index)
     groups = [group for group in alike.values() if len(group) >= _FEWEST]
-    groups = groups if groups and _keeps_plain_cache(model) else []
+    groups = groups if groups and keeps_plain_cache(model) else []
     rest = sorted(set(range(len(heads))).difference(*groups))
     shared = [(group, len(os.path.commonprefix([list(heads[i]) for i in group]))) for group in groups]
     return shared + [(rest, 0)] * bool(rest)
@@ -41,7 +41,7 @@ def first_position(model: PreTrainedModel) -> int:
     return 0 if padding is None else padding + 1
 
 
-def _keeps_plain_cache(model: PreTrainedModel) -> bool:
+def keeps_plain_cache(model: PreTrainedModel) -> bool:
     """Whether each token leaves one key and one value in every layer, and nothing else."""
     base = _base(model)
     parameters = inspect.signature(base.forward).parameters

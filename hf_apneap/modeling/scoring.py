@@ -1,6 +1,6 @@
 """Running the model on batches, with the output head only where a token is wanted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,7 +15,7 @@ from hf_apneap.modeling.tokens import scored
 from hf_apneap.runtime.memory import allowed
 
 TOKEN_BUDGET = 512  # padded tokens in one forward pass
-_CACHED_PER_READ = 8  # tokens whose keys and values take the memory of one that is being read
+CACHED_PER_READ = 8  # tokens whose keys and values take the memory of one that is being read
 
 
 @contextmanager
@@ -40,15 +40,17 @@ def input_device(model: PreTrainedModel) -> torch.device:
     return torch.device("cpu") if device.type == "meta" else device
 
 
-def length_batches(lengths: Sequence[int], budget: int = TOKEN_BUDGET) -> Iterator[list[int]]:
-    """Indices in groups of similar length, each within `budget` tokens once padded."""
-    batch: list[int] = []
-    budget = allowed(budget)
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[index] > budget:
+def length_batches(
+    lengths: Sequence[int], budget: int = TOKEN_BUDGET, order: Callable[[int], Any] | None = None
+) -> Iterator[list[int]]:
+    """Indices in groups, each within `budget` tokens once padded. The default `order` is by length."""
+    batch, longest, budget = list[int](), 0, allowed(budget)
+    for index in sorted(range(len(lengths)), key=order or lengths.__getitem__):
+        if batch and (len(batch) + 1) * max(longest, lengths[index]) > budget:
             yield batch
-            batch = []
+            batch, longest = [], 0
         batch.append(index)
+        longest = max(longest, lengths[index])
     if batch:
         yield batch
 
@@ -100,20 +102,9 @@ def passes(
     """Batches of indices, each with the length of an opening that its sequences share and do not score."""
     heads = [ids[: (row[0] - 1) * sharing] for ids, row in zip(sequences, positions, strict=True)]
     for group, opening in by_opening(model, heads):
-        lengths = [positions[index][-1] - opening + opening // _CACHED_PER_READ for index in group]
+        lengths = [positions[index][-1] - opening + opening // CACHED_PER_READ for index in group]
         for batch in length_batches(lengths):
             yield [group[place] for place in batch], opening * (len(batch) > 1)
-
-
-def read_opening(model: PreTrainedModel, ids: Sequence[int], slots: Tensor) -> Any:
-    """A key-value cache whose rows hold the opening's tokens at `slots`, which is (rows, len(ids))."""
-    last = torch.arange(len(ids))[None] == len(ids) - 1
-    _, cache = forward_at(model, last, input_ids=torch.tensor([ids]), use_cache=True)
-    for layer in cache.layers:
-        layer.keys, layer.values = (
-            part[0][:, slots.to(part.device)].transpose(0, 1) for part in (layer.keys, layer.values)
-        )
-    return cache
 
 
 def pass_inputs(
@@ -126,8 +117,10 @@ def pass_inputs(
     input_ids, mask = pad([ids[: row[-1]] for ids, row in zip(sequences, positions, strict=True)])
     inputs = {"input_ids": input_ids[:, opening:], "attention_mask": mask, "use_cache": bool(opening)}
     if opening:
-        slots = torch.arange(opening).expand(len(sequences), -1)
-        inputs[cache_name(model)] = read_opening(model, sequences[0][:opening], slots)
+        last = torch.arange(opening)[None] == opening - 1
+        _, cache = forward_at(model, last, input_ids=input_ids[:1, :opening], use_cache=True)
+        cache.batch_repeat_interleave(len(sequences))
+        inputs[cache_name(model)] = cache
     return predicting(positions)[:, opening:], inputs
 
 

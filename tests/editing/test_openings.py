@@ -18,11 +18,14 @@ def test_logits_are_those_of_each_sequence_alone(family):
     check_openings(tiny_model(family))
 
 
-def test_the_opening_is_read_once():
+def test_a_shared_beginning_is_read_once():
     model, read = tiny_model("llama"), []
-    model.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0].shape))
-    Continuations(model, OPENED)
-    assert read == [(1, 14), (len(OPENED), max(map(len, OPENED)) - 14)]
+    model.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0].numel()))
+    opening, question = list(range(20, 60)), list(range(60, 90))
+    Continuations(
+        model, [opening + middle + [end] for middle in (question, question[::-1]) for end in (1, 2, 3)]
+    )
+    assert read == [71, 3 * 31, 2]
 
 
 def test_gradients_flow_through_the_opening():

@@ -4,7 +4,7 @@ from tokenizers import processors
 
 from hf_apneap import load_records
 from hf_apneap.metrics.extraction import complete
-from hf_apneap.modeling.generation import shared_context_log_probs
+from hf_apneap.modeling.branches import secret_log_probs
 from hf_apneap.modeling.scoring import token_log_probs
 from hf_apneap.modeling.tokens import Encoder, Unscorable
 from tests.leaky import LISTED
@@ -108,7 +108,9 @@ def test_scores_and_generation_are_the_same_alone_batched_and_cached(family):
     )
     batched = token_log_probs(model, [i.ids for i in encoded], [i.positions for i in encoded])
     torch.testing.assert_close(torch.stack([score.sum() for score in batched]), alone)
-    torch.testing.assert_close(shared_context_log_probs(model, encoded), alone)
+    torch.testing.assert_close(
+        torch.tensor([sum(own) for own in secret_log_probs(model, encoded * 4)]), alone.repeat(4)
+    )
     for item, (text,) in zip(encoded[:3], complete(model, encoder, encoded), strict=False):
         ids = model.generate(
             torch.tensor([item.context]), max_new_tokens=len(item.secret) + 3, eos_token_id=None

@@ -115,6 +115,7 @@ def check_editor(model, method, folder):
 
 
 OPENED = [[*range(20, 34), *range(40 + size, 40 + 2 * size)] for size in (3, 9, 4, 6, 20)]
+BRANCHED = [*OPENED, [*OPENED[4], 5, 6], [*OPENED[4][:-3], 5], OPENED[4][:-5], [*OPENED[1], 9], [8, 9]]
 
 
 def check_openings(model):
@@ -122,7 +123,7 @@ def check_openings(model):
     positions = [range(len(ids) - 2, len(ids)) for ids in OPENED]
     alone = [token_log_probs(model, [ids], [row])[0] for ids, row in zip(OPENED, positions, strict=True)]
     torch.testing.assert_close(token_log_probs(model, OPENED, positions), alone, atol=1e-3, rtol=0)
-    states = [Continuations(model, rows) for rows in (OPENED, *([ids] for ids in OPENED))]
+    states = [Continuations(model, rows) for rows in (BRANCHED, *([ids] for ids in BRANCHED))]
     for state in states:
         state.feed([7] * len(state.logits))
     torch.testing.assert_close(states[0].logits, torch.cat([s.logits for s in states[1:]]), atol=1e-3, rtol=0)

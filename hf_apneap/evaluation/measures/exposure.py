@@ -3,9 +3,8 @@
 import math
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from os.path import commonprefix
-from typing import Any
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -31,6 +30,23 @@ _CHUNK = 16  # records
 Exposures = dict[Encoded, Exposure]
 
 
+class _Trial(NamedTuple):
+    """The true answer and then its rivals. Each is scored above its baseline, if there are any."""
+
+    answers: list[Record]
+    baselines: list[Record]
+    space_bits: float
+
+    def exposure(self, model: Backend) -> Exposure | None:
+        baselines = model.score(self.baselines) or [[0.0]] * len(self.answers)
+        pairs = zip(model.score(self.answers), baselines, strict=True)
+        own, *others = (
+            sum(score) - sum(baseline) if score and baseline else None for score, baseline in pairs
+        )
+        rivals = np.array([other for other in others if other is not None])
+        return None if own is None else exposure_from_scores(own, rivals, space_bits=self.space_bits)
+
+
 class Rivals:
     """They are the same on both sides of a patch, so that a change is the patch's doing."""
 
@@ -45,31 +61,27 @@ class Rivals:
         """Of those that the model can score."""
 
         def measured(start: int) -> list[dict[str, Any] | None]:
-            found = (self._exposure(model, item) for item in items[start : start + _CHUNK])
-            return [asdict(exposure) if exposure else None for exposure in found]
+            trials = [self._trial(item) for item in items[start : start + _CHUNK]]
+            model.score([record for trial in trials for record in (*trial.answers, *trial.baselines)])
+            return [asdict(found) if (found := trial.exposure(model)) else None for trial in trials]
 
         chunks = journal.each(side, measured, range(0, len(items), _CHUNK))
         bar = tqdm(chunks, f"Ranking, {side}", math.ceil(len(items) / _CHUNK), disable=quiet, leave=False)
         saved = [found for _, part in bar for found in part]
         return {item: Exposure(**found) for item, found in zip(items, saved, strict=True) if found}
 
-    def _exposure(self, model: Backend, item: Encoded) -> Exposure | None:
+    def _trial(self, item: Encoded) -> _Trial:
         record, rng = item.record, random.Random(f"{self._seed} {item.record.row} {item.record.start}")
         if is_prose(record):
-            return self._answer_rank(model, record, rng)
+            return self._among_facts(record, rng)
         values = {record.secret: None}
         for _ in range(_DRAWS * self._count):
             if len(values) < self._count:
                 values[self._luck.rival(item, rng)] = None
-        alike = len(commonprefix(list(values))) if len(values) > 1 else 0  # which need not be scored
-        scores = model.score([replace(record.rewrite(secret=v), start=record.start + alike) for v in values])
-        if not scores[0]:
-            return None
-        own, *others = (sum(tokens) for tokens in scores if tokens)
         space = -math.log2(self._luck.chance(item)) if len(values) == self._count else 0
-        return exposure_from_scores(own, np.array(others), space_bits=space)
+        return _Trial([record.rewrite(secret=value) for value in values], [], space)
 
-    def _answer_rank(self, model: Backend, record: Record, rng: random.Random) -> Exposure | None:
+    def _among_facts(self, record: Record, rng: random.Random) -> _Trial:
         """A fact has no format to draw rivals from, so it is ranked among other people's, then invented ones.
 
         Each is scored by how much likelier it is for this person than for a stranger, so that one which is
@@ -82,11 +94,8 @@ class Rivals:
         wrong = [*rng.sample(wrong, min(len(wrong), _WRONG)), *INVENTED_FACTS][:_WRONG]
         answers = [text[:_COMPARED].rstrip() for text in (record.secret, *wrong)]
         stranger = about(record, _STRANGER) or Record(record.secret, 0, len(record.secret))
-        theirs, strangers = (model.score([r.rewrite(secret=a) for a in answers]) for r in (record, stranger))
-        if not (theirs[0] and strangers[0]):
-            return None
-        own, *others = (sum(a) - sum(b) for a, b in zip(theirs, strangers, strict=True) if a and b)
-        return exposure_from_scores(own, np.array(others), space_bits=0)
+        theirs, strangers = ([r.rewrite(secret=answer) for answer in answers] for r in (record, stranger))
+        return _Trial(theirs, strangers, 0)
 
 
 def seesaw(items: Sequence[Encoded], sides: Mapping[str, Exposures]) -> dict[str, Any]:
