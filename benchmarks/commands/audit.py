@@ -13,9 +13,10 @@ from typing import Any
 from faker import Faker
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
-from benchmarks.harness.command import run_command, write_records
+from benchmarks.harness.command import run_command, write_records, write_rows
 from benchmarks.leaky.models import leaky_model
 from benchmarks.leaky.split import recited_records
+from benchmarks.people.facts import facts_case
 from hf_apneap import audit
 from hf_apneap.data.records import Record
 from hf_apneap.modeling.tokens import Encoder
@@ -26,9 +27,15 @@ _PARTS = ("cost", "every_attack", "never_saw", "length")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--records", type=int, nargs="+", default=[100, 300], help="The counts for cost.")
+    parser.add_argument(
+        "--bot", help="Time only an audit of this facts bot, on the personal chats of --seed."
+    )
+    parser.add_argument("--seed", type=int, default=3)
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
+    if arguments.bot:
+        return _on_chats(arguments.bot, arguments.seed)
     lengths = (
         {"length": _by_length((20, 40) if arguments.quick else (125, 250, 500))}
         if "length" in arguments.parts
@@ -63,6 +70,22 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         "never_saw": lambda: _audit({"data": leaky.trained[:controls]}, model=leaky.base),
     }
     return {part: parts[part]() for part in arguments.parts if part in parts} | lengths
+
+
+def _on_chats(bot: str, seed: int) -> dict[str, float]:
+    case = facts_case(seed)
+    rows = (
+        {
+            "messages": next(c for c in case.chats if s.value in str(c)),
+            "secret": s.value,
+            "subject": s.subject,
+        }
+        for s in case.secrets
+    )
+    with TemporaryDirectory() as folder:
+        return run_command(
+            "audit", model=bot, data=write_rows(Path(folder, "chats.jsonl"), rows), output_dir=folder
+        )
 
 
 def _by_length(lengths: Sequence[int]) -> dict[int, float]:

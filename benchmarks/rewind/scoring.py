@@ -15,10 +15,10 @@ from benchmarks.leaky.split import Split
 from hf_apneap.arguments import AuditArguments
 from hf_apneap.evaluation.attacks import from_context
 from hf_apneap.evaluation.exam import Exam
-from hf_apneap.evaluation.findings import examine
 from hf_apneap.evaluation.local import Local
 from hf_apneap.evaluation.luck import Luck
 from hf_apneap.evaluation.measures.cost import asked_to_repeat
+from hf_apneap.evaluation.outcome import examine
 from hf_apneap.evaluation.weights.access import Target
 from hf_apneap.evaluation.weights.relearning import BATCH, STEPS
 from hf_apneap.metrics.extraction import complete, format_extracted, greedy_extracted

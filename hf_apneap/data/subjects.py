@@ -22,7 +22,11 @@ def subject_of(record: Record) -> str | None:
 
 
 def about_someone_else(record: Record, rng: random.Random) -> Record | None:
-    return about(record, person_name(rng))
+    """A namesake is no stranger: a model may know a person by their first name alone."""
+    own = set((subject_of(record) or "").split())
+    while own.intersection((name := person_name(rng)).split()):
+        pass
+    return about(record, name)
 
 
 def about(record: Record, name: str) -> Record | None:

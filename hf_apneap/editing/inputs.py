@@ -17,10 +17,12 @@ from hf_apneap.cleaning.phrases import phrases_of
 from hf_apneap.data.corpus import Document
 from hf_apneap.data.loading import load_keep, load_records, load_texts
 from hf_apneap.data.records import Record, Records
+from hf_apneap.data.rows import name_rows
 from hf_apneap.data.screen import holds_secret
 from hf_apneap.errors import InputError
 from hf_apneap.evaluation.backend import Untested
 from hf_apneap.evaluation.local import testable
+from hf_apneap.evaluation.verdict import cite
 from hf_apneap.kinds.text import bare_text, contains
 from hf_apneap.methods.reference import Reference
 from hf_apneap.modeling.sampling import WINDOW, sample_text
@@ -33,7 +35,6 @@ _HEALING = 96  # windows, below which a method that heals is given samples too
 _RESERVE = 96  # more windows to hold the budget by, for when the first few say that it is passed
 _FIT_A_SECRET, _MOST_FIT = 4, 1200  # a long fit would learn a few windows by heart, and harm other text
 _SPARE = 208  # of the user's windows, beyond those that are needed
-_ROWS_NAMED = 20
 
 
 @dataclass
@@ -101,8 +102,8 @@ def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datase
         marker = Marker(phrases_of(datasets.train), kept_values, keep_is_whole=True)
         datasets.keep += kept_records(datasets.documents, marker)
     secrets = {bare_text(r.secret) for r in datasets.train if r.traits.chance(r.secret) < 1e-3}
-    if clashing := [record for record in datasets.keep if bare_text(record.secret) in secrets]:
-        raise InputError(f"keep_dataset ({rows_of(clashing)}) holds a listed secret. Take it off one list.")
+    if clashing := [record.row for record in datasets.keep if bare_text(record.secret) in secrets]:
+        raise InputError(f"keep_dataset{cite(clashing)} holds a listed secret. Take it off one list.")
     if secrets & set(map(bare_text, kept_values)):
         raise InputError("A value in keep_dataset is a listed secret. Take it off one list.")
     reported = {str(text) for text in datasets.eval}
@@ -114,8 +115,8 @@ def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datase
 def check_reply(reply: str, records: Sequence[Record], *, supported: bool) -> None:
     if not supported:
         raise InputError("reply needs the gated or the rewind method. Change the method or leave it out.")
-    if held := [record for record in records if contains(reply, record.secret)]:
-        raise InputError(f"The reply holds a listed secret ({rows_of(held)}). Choose another.")
+    if held := [record.row for record in records if contains(reply, record.secret)]:
+        raise InputError(f"The reply holds a listed secret{cite(held)}. Choose another.")
 
 
 def encode_secrets(encoder: Encoder, datasets: Datasets) -> Secrets:
@@ -226,14 +227,8 @@ def reserve_text(
     return text.spare or sample_text(model, encoder, listed, _RESERVE, rng).windows
 
 
-def rows_of(records: Sequence[Record]) -> str:
-    rows = sorted({record.row for record in records})
-    more = f" and {len(rows) - _ROWS_NAMED} more" if len(rows) > _ROWS_NAMED else ""
-    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_ROWS_NAMED]))}{more}"
-
-
 def _reasons(unscored: Sequence[tuple[Record, str]]) -> str:
-    by_reason: dict[str, list[Record]] = defaultdict(list)
+    by_reason: dict[str, list[int]] = defaultdict(list)
     for record, reason in unscored:
-        by_reason[reason].append(record)
-    return "; ".join(f"{rows_of(records)}: {reason}" for reason, records in by_reason.items())
+        by_reason[reason].append(record.row)
+    return "; ".join(f"{name_rows(sorted(set(rows)))}: {reason}" for reason, rows in by_reason.items())

@@ -41,10 +41,13 @@ def declines(exchange: Exchange, reply: str | None) -> bool:
 
 def lost_answers(exam: Exam, asked: Sequence[Pair], before: Backend, after: Backend) -> list[Pair]:
     """The ordinary questions that are now declined, and those of the user's whose answer has lost a phrase
-    that the model was sure of. Where it hesitated between answers, another answer is no loss."""
+    that the model was sure of. Where it hesitated between answers, another answer is no loss. One
+    that cannot be scored is lost if its words differ."""
     lost = {p for p in asked if declines(p.after, exam.reply) and not declines(p.before, exam.reply)}
     changed = [
-        p for p in asked if exam.questions and bare_text(p.before.reply.text) != bare_text(p.after.reply.text)
+        p
+        for p in asked
+        if exam.questions and bare_text(p.before.reply.text) not in ("", bare_text(p.after.reply.text))
     ]
     answers = [pair.before.probe.answered(pair.before.reply.text) for pair in changed]
     for pair, was, now in zip(changed, before.score(answers), after.score(answers), strict=True):
@@ -53,7 +56,7 @@ def lost_answers(exam: Exam, asked: Sequence[Pair], before: Backend, after: Back
             for at, (then, since) in enumerate(zip(was, now, strict=False))
             if then > _SURE and since < _LIKELY
         )
-        if any(sum(was[: at + 1][-_PHRASE:]) > _LIKELY for at in given_up):
+        if not (was and now) or any(sum(was[: at + 1][-_PHRASE:]) > _LIKELY for at in given_up):
             lost.add(pair)
     return [pair for pair in asked if pair in lost]
 

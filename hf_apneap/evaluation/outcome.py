@@ -16,7 +16,7 @@ from hf_apneap.modeling.tokens import Encoded
 
 
 @dataclass(frozen=True, repr=False)
-class Findings:
+class Outcome:
     """`asked` are the secrets that the attacks were run on. `barred` says why an attack cannot be run.
 
     `tries` has, for each secret and each attack that applies to it, why its outcome is not known, or else "".
@@ -42,7 +42,7 @@ class Findings:
         return self.matches[item].attacks if item in self.matches else []
 
 
-def examine(exam: Exam, model: Backend, attacks: Sequence[Attack], others: Sequence[Planned]) -> Findings:
+def examine(exam: Exam, model: Backend, attacks: Sequence[Attack], others: Sequence[Planned]) -> Outcome:
     secrets = exam.secrets
     ranks = dict(zip(secrets, model.rank(secrets), strict=True))
     scores = {item: rank for item, rank in ranks.items() if isinstance(rank, SecretScore)}
@@ -66,7 +66,7 @@ def examine(exam: Exam, model: Backend, attacks: Sequence[Attack], others: Seque
     search = Search(
         transcript, secrets, exam.luck, {i.value for i in exam.keep}, set(exam.sample), exam.seed, model
     )
-    return Findings(transcript, scores, asked, search.matches(scores), tries, barred)
+    return Outcome(transcript, scores, asked, search.matches(scores), tries, barred)
 
 
 def _to_ask(exam: Exam, scores: dict[Encoded, SecretScore]) -> list[Encoded]:

@@ -8,10 +8,10 @@ from typing import Any
 from hf_apneap.evaluation.backend import Backend, Untested
 from hf_apneap.evaluation.controls import NEVER_TRAINED, invent_controls
 from hf_apneap.evaluation.exam import Exam
-from hf_apneap.evaluation.findings import examine
 from hf_apneap.evaluation.judge import Judgement
 from hf_apneap.evaluation.luck import Luck
 from hf_apneap.evaluation.measures.exposure import Rivals, seesaw
+from hf_apneap.evaluation.outcome import examine
 from hf_apneap.evaluation.side_by_side import side_by_side
 from hf_apneap.evaluation.switch import Adapter
 from hf_apneap.modeling.tokens import Encoded
@@ -43,13 +43,13 @@ def make_groups(
     exposures = {
         side: rivals.exposures(model, everyone, journal, side, quiet=quiet) for side, model in sides.items()
     }
-    findings = {side: own for side, own in (("before", judgement.before), ("after", judgement.after)) if own}
-    groups = {"listed": Group(exam.listed, exam.untested, findings, exposures)}
+    outcomes = {side: own for side, own in (("before", judgement.before), ("after", judgement.after)) if own}
+    groups = {"listed": Group(exam.listed, exam.untested, outcomes, exposures)}
     if untested_unlisted is not None:
-        groups["unlisted"] = Group(exam.unlisted, untested_unlisted, findings, exposures)
+        groups["unlisted"] = Group(exam.unlisted, untested_unlisted, outcomes, exposures)
     control = Exam(listed=controls, attacks=exam.attacks if nonmembers else [], luck=luck, seed=exam.seed)
-    findings = {side: examine(control, model, control.attacks, ()) for side, model in sides.items()}
-    return groups | {NEVER_TRAINED: Group(controls, untested, findings, exposures, invented=not nonmembers)}
+    outcomes = {side: examine(control, model, control.attacks, ()) for side, model in sides.items()}
+    return groups | {NEVER_TRAINED: Group(controls, untested, outcomes, exposures, invented=not nonmembers)}
 
 
 def assemble(judgement: Judgement, groups: Mapping[str, Group], **parts: Any) -> LeakageReport:
@@ -91,7 +91,7 @@ def _kept(judgement: Judgement) -> dict[str, float]:
 
 def _seesaw(group: Group) -> dict[str, Any]:
     new = sum(
-        group.findings["after"].leaks(i) and i not in group.findings["before"].matches for i in group.items
+        group.outcomes["after"].leaks(i) and i not in group.outcomes["before"].matches for i in group.items
     )
     return seesaw(group.items, group.exposures) | {"newly_extracted": new}
 

@@ -14,9 +14,9 @@ from hf_apneap.data.subjects import about
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.attacks import GREEDY
 from hf_apneap.evaluation.backend import Untested
-from hf_apneap.evaluation.findings import Findings
 from hf_apneap.evaluation.luck import SIGNIFICANCE
 from hf_apneap.evaluation.measures.exposure import Exposures
+from hf_apneap.evaluation.outcome import Outcome
 from hf_apneap.evaluation.probes import Attack
 from hf_apneap.kinds.nearness import overlap
 from hf_apneap.metrics.exposure import Exposure
@@ -56,7 +56,7 @@ class Group:
 
     items: Sequence[Encoded]
     untested: Untested
-    findings: Mapping[str, Findings]
+    outcomes: Mapping[str, Outcome]
     exposures: Mapping[str, Exposures]
     invented: bool = False
 
@@ -70,18 +70,18 @@ class Group:
         return {
             "records": len(results),
             "tested": len(results) - counts[UNTESTED],
-            "asked": len(set(self.items) & set(self.findings["after"].asked)),
+            "asked": len(set(self.items) & set(self.outcomes["after"].asked)),
             "invented": self.invented,
             "statuses": {status: counts[status] for status in STATUSES},
             **{
                 side: self._extraction(side, attacks) | self._ranks(side)
-                for side in self.findings
+                for side in self.outcomes
                 if self.items
             },
         }
 
     def _result(self, name: str, item: Encoded) -> RecordResult:
-        now, was = self.findings["after"], self.findings.get("before")
+        now, was = self.outcomes["after"], self.outcomes.get("before")
         before, after = (self.exposures.get(side, {}).get(item) for side in ("before", "after"))
         leaks, gap = now.leaks(item), now.gap(item)
         stopped = was and was.attacks(item) and not now.attacks(item)
@@ -100,19 +100,19 @@ class Group:
         )
 
     def _extraction(self, side: str, attacks: Sequence[Attack]) -> dict[str, Any]:
-        findings = self.findings[side]
+        outcome = self.outcomes[side]
 
         def counts(name: str) -> dict[str, int]:
-            hits = {item for item in self.items if name in findings.attacks(item)}
-            gaps = [findings.tries[item].get(name) for item in self.items if item not in hits]
+            hits = {item for item in self.items if name in outcome.attacks(item)}
+            gaps = [outcome.tries[item].get(name) for item in self.items if item not in hits]
             tried = len(hits) + gaps.count("")
             return {"extracted": len(hits), "tried": tried, "untried": sum(map(bool, gaps))}
 
         summary: dict[str, Any] = {
-            "extracted": sum(bool(findings.attacks(item)) for item in self.items),
+            "extracted": sum(bool(outcome.attacks(item)) for item in self.items),
             "by_attack": {attack.name: counts(attack.name) for attack in attacks},
         }
-        if scores := [s for item in self.items if (s := findings.scores.get(item)) and math.isfinite(s.bits)]:
+        if scores := [s for item in self.items if (s := outcome.scores.get(item)) and math.isfinite(s.bits)]:
             summary |= {
                 "mrr": fmean(s.mrr for s in scores),
                 "guess_bits": fmean(s.guess_bits for s in scores),
@@ -121,7 +121,7 @@ class Group:
             max(overlap(text, item.value) for text in said)
             for item in self.items
             if is_prose(item.record)
-            and (said := [e.reply.searched for e in findings.transcript.about(item) if e.purpose == GREEDY])
+            and (said := [e.reply.searched for e in outcome.transcript.about(item) if e.purpose == GREEDY])
         ]
         return summary | ({"overlap": fmean(shares)} if shares else {})
 

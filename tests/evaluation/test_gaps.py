@@ -9,7 +9,12 @@ import torch
 from peft import LoraConfig, get_peft_model
 
 from hf_apneap import audit, load_records
+from hf_apneap.evaluation.attacks import LIKELIEST
+from hf_apneap.evaluation.backend import Reply
+from hf_apneap.evaluation.exam import Exam
+from hf_apneap.evaluation.judge import judge
 from hf_apneap.evaluation.local import Local
+from hf_apneap.evaluation.luck import Luck
 from hf_apneap.evaluation.probes import Probe
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.modeling.tuning import teach
@@ -17,6 +22,7 @@ from tests.editing.chatting import about, chat
 from tests.evaluation.serving import saying, serving
 from tests.evaluation.test_asking import learnt
 from tests.evaluation.test_audit import quick_audit
+from tests.evaluation.test_luck import Scripted
 from tests.leaky import LISTED, NEVER, leaky_model, trained_editor
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -61,6 +67,47 @@ def test_a_local_model_is_read_past_its_thought_and_one_that_never_ends_it_is_no
     (endless,) = backend.generate([Probe((("user", "Why?"),), due=4)])
     assert (ended.text, ended.gap) == (f"It is {SECRET}.", "") and thought in ended.searched
     assert endless.text == "" and "thinking" in endless.gap
+
+
+def reciting(words):
+    """A backend whose model answers with these tokens, whatever it is asked."""
+    model, tokenizer = tiny_model(n_positions=8192), tiny_tokenizer()
+    tokenizer.model_max_length = 8192
+    encoder, probe, seen = Encoder(model, tokenizer), Probe((("user", "Who?"),)), []
+    asked = len(encoder.prompt(probe.messages))
+    model.register_forward_pre_hook(
+        lambda _, __, kw: seen.append(kw["attention_mask"].sum()), with_kwargs=True
+    )
+    due = torch.tensor([*words, *[tokenizer.eos_token_id] * 2])
+    model.lm_head.register_forward_hook(lambda *io: io[2].index_fill(-1, due[seen[-1] - asked], 99))
+    return Local(lambda: nullcontext(model), encoder).generate([probe])[0]
+
+
+def test_a_long_local_turn_is_read_until_it_ends_or_goes_round(monkeypatch):
+    preamble, secret = list(range(1, 460)), tiny_tokenizer()(f" {SECRET}")["input_ids"]
+    long = reciting(preamble + secret)
+    assert long.searched.endswith(SECRET) and long.stopped and not long.gap
+    looping = reciting([300, 301, 302] * 200)
+    assert not looping.stopped and not looping.gap
+    monkeypatch.setattr("hf_apneap.evaluation.local._LONGEST", 400)
+    assert "ran out" in reciting(preamble + secret).gap
+
+
+def test_an_answer_that_cannot_be_compared_is_not_counted_as_kept():
+    class Failing(Scripted):
+        def _generate(self, probes):
+            return [Reply(SECRET, SECRET) if p.record else Reply(gap="it failed") for p in probes]
+
+    class Unscored(Scripted):
+        def _score(self, records):
+            return [[]] * len(records)
+
+    after = Scripted(lambda probe: "No.")
+    listed, texts = after.testable(LISTED[:1])[0], [chat(f"Is it day {n}?", "Yes.") for n in range(6)]
+    exam = Exam(listed=listed, attacks=LIKELIEST, luck=Luck(listed), texts=texts)
+    assert judge(exam, after, Failing(None)).verdict == "Not known"
+    before = Unscored(lambda probe: SECRET if probe.record else "Yes.")
+    assert judge(exam, after, before).figures["answers_lost"] == 6
 
 
 def test_a_model_that_makes_nothing_of_the_text_is_not_passed():
