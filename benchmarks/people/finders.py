@@ -3,7 +3,7 @@
 import argparse
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from benchmarks.people.booking import booking_case
 from benchmarks.people.case import Messages
 from benchmarks.people.facts import facts_case
 from hf_apneap.cleaning.finder import Finder
+from hf_apneap.cleaning.phrases import STATEMENT
 
 _MODELS = (
     "openai/privacy-filter",
@@ -74,17 +75,17 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
 def _measure(
     finder: Finder, names: dict[str, list[tuple[str, str]]], chats: dict[str, list[Messages]]
 ) -> dict[str, Any]:
-    def people(texts: Sequence[str]) -> list[list[str]]:
-        found = zip(texts, finder(texts), strict=True)
-        return [[text[s.start : s.end] for s in spans if s.kind == "name"] for text, spans in found]
-
     result: dict[str, Any] = {}
     for group, pairs in names.items():
-        said = zip(pairs, people([text for text, _ in pairs]), strict=True)
-        hits = [any(part in span for span in spans for part in name.split()) for (_, name), spans in said]
+        hits = [
+            any(part in text[s.start : s.end] for s in spans if s.kind == "name" for part in name.split())
+            for (text, name), spans in zip(pairs, finder([text for text, _ in pairs]), strict=True)
+        ]
         result[group] = [sum(hits), len(hits)]
     started = time.process_time()
     for group, some in chats.items():
-        found = people(["\n".join(turn["content"] for turn in chat[1:]) for chat in some])
-        result[group] = [sum(map(bool, found)), len(some)]
+        texts = ["\n".join(turn["content"] for turn in chat[1:]) for chat in some]
+        kinds = [{span.kind for span in spans} for spans in finder(texts)]
+        result[group] = [sum("name" in found for found in kinds), len(some)]
+        result[f"{group}_with_a_statement"] = [sum(STATEMENT in found for found in kinds), len(some)]
     return result | {"cpu_seconds_on_chats": time.process_time() - started}

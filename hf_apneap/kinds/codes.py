@@ -17,6 +17,7 @@ _OF_A_RECORD = re.compile(
     r"(?:(?:(?<![A-Za-z])(?i:[a-z]?id|uuid|ref|seq|ts|time\w*|size|bytes|offset|count|nonce|hash)|[a-z]I[Dd]|_at)s?"
     r"[\"']? ?[:=] ?[\"'\[]{0,2}(?:\d+[\"']?, ?[\"']?)*"
     r"|(?i:\b(?:id|ticket|record|job|build|request|transaction|trace|event|serial|isbn|sku)[ :#]{1,3})"
+    r"|\b(?!(?i:to=|from|call|contact|num|msisdn|dest|send|recip|user|cust|home|work|pan|pay))[A-Za-z]\w+="
     r"|[A-Za-z]\w*[/_-]|[A-Za-z#])\Z"
 )
 _GOES_ON = re.compile(r"[_-]?[A-Za-z]{1,8}\d|[_-]\d|\.(?:json|html?|png|jpe?g|pdf|txt|csv|log)\b")

@@ -37,7 +37,8 @@ _EXTENSION_ALONE = re.compile(
     re.I,
 )
 _UNIT = re.compile(r" ?(?:%|(?:[mkµ]?g|m[lm]|[ck]m|[kMG]?Hz|[KMG]B|kcal|ms|rpm|BC|AD|words|people)\b)")
-_TIME = re.compile(r"1\d{9}(?:\d{3})?|(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
+_PIECE = re.compile(r"(?<=\d\.)\d|(?<=\d[a-f])\d|(?<=\d)[a-f][a-f\d]*\d")  # where a decimal or a hash goes on
+_TIME = re.compile(r"1\d{9}(?:\d{3}|\.\d+)?|(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
 _RANGE = re.compile(r"\d\d0[-\u2013]\d\d00|(?:1\d|20)\d\d ?[-\u2013/] ?(?:1\d|20)\d\d")
 
 
@@ -95,7 +96,9 @@ class Phone(Kind):
         if extension := _EXTENSION.match(text, span.end):
             closed = "(" in extension[0] and text.startswith(")", extension.end())
             return span._replace(end=extension.end() + closed)
+        piece = _PIECE.match(text, span.start) or _PIECE.match(text, span.end)
         unlikely = _TIME.fullmatch(value) or _RANGE.fullmatch(value) or is_a_machines(text, span)
+        unlikely = unlikely or (piece and value[0] != "+" and not _TEN_DIGIT_PHONE.search(value))
         return None if unlikely and len(value) >= 7 and not is_cued(text, span) else span
 
     def looks_public(self, value: str) -> bool:
