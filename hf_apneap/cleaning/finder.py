@@ -17,7 +17,7 @@ from hf_apneap.kinds.labels import labelled_kind
 from hf_apneap.kinds.text import UNSPACED
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
 
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+ENCODER = "sentence-transformers/paraphrase-MiniLM-L6-v2"
 _OWN_ENCODER = "sentences"  # a folder in the finder's, which takes its place
 _WINDOW, _BATCH = 512, 4096  # tokens
 _LIKELY = 0.5

@@ -13,8 +13,8 @@ import torch
 from hf_apneap.cleaning.phrases import STATEMENT, sentences
 from hf_apneap.kinds.kind import Span
 
-_SHARPNESS, _RIDGE = 2, 0.1
-_PERSONAL = 0.2  # where an ordinary example is -1, and a personal one is 1
+_SHARPNESS, _RIDGE = 3, 0.1
+_PERSONAL = 0.1  # where an ordinary example is -1, and a personal one is 1
 _BATCH, _LONGEST = 32, 96  # sentences, tokens
 
 

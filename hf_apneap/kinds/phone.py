@@ -97,8 +97,8 @@ class Phone(Kind):
             closed = "(" in extension[0] and text.startswith(")", extension.end())
             return span._replace(end=extension.end() + closed)
         piece = _PIECE.match(text, span.start) or _PIECE.match(text, span.end)
-        unlikely = _TIME.fullmatch(value) or _RANGE.fullmatch(value) or is_a_machines(text, span)
-        unlikely = unlikely or (piece and value[0] != "+" and not _TEN_DIGIT_PHONE.search(value))
+        piece = piece if value[0] != "+" and not _TEN_DIGIT_PHONE.search(value) else None
+        unlikely = piece or _TIME.fullmatch(value) or _RANGE.fullmatch(value) or is_a_machines(text, span)
         return None if unlikely and len(value) >= 7 and not is_cued(text, span) else span
 
     def looks_public(self, value: str) -> bool:
