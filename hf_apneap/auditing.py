@@ -27,13 +27,14 @@ from hf_apneap.evaluation.switch import Adapter, switching
 from hf_apneap.evaluation.verdict import cite, skipped_rows
 from hf_apneap.evaluation.weights import none_run, run_white_box
 from hf_apneap.evaluation.weights.access import Access, Target
-from hf_apneap.modeling.loading import load_placed
+from hf_apneap.modeling.loading import load_model, load_placed
 from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.sampling import sample_text
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.templates import Template
 from hf_apneap.modeling.tokens import Encoded, Encoder, Text
 from hf_apneap.modeling.weights import model_fingerprint, unwrap_model
+from hf_apneap.patch.merge import load_folded
 from hf_apneap.patch.patch import PrivacyPatch
 from hf_apneap.report.assembly import assemble, describe_adapter, describe_model, make_groups, shareable_name
 from hf_apneap.report.leakage_report import LeakageReport
@@ -93,7 +94,7 @@ def audit(
     )
     if server.endpoint is not None:
         return run.served(model, server)
-    model = load_placed(model)
+    model = load_audited(model, run.adapter, reference_model)
     encoder = Encoder(model, load_tokenizer(model, processing_class))
     encoder.template = Template(encoder.tokenizer, datetime.now())  # as it is served, not as it was edited
     reference = None if reference_model is None else _reference(reference_model, encoder, settings.seed)
@@ -276,6 +277,19 @@ class _Audit:
             list(map(asdict, records)),
             [item.ids for item in encoder.encode_all(records)[0]],
         ]
+
+
+def load_audited(source: Any, adapter: Adapter | None, reference: Any, **loading: Any) -> Any:
+    """In the form that the patch was made on, and on this process's device."""
+    config = adapter.patch.config if adapter and adapter.patch else None
+    base = reference or (config and config.base_model_name_or_path)
+    if config and config.rewinds:
+        model, _ = load_folded(source, base, **loading)
+    else:
+        model = load_model(source, base=base, **loading)
+    if model is not source:
+        Workers().place(model)
+    return model
 
 
 def _reference(source: Any, encoder: Encoder, seed: int) -> Target:

@@ -62,5 +62,7 @@ def test_a_rewind_and_its_inversion_run_on_the_accelerator(lora, monkeypatch):
     with SecondDevice():
         editor = rewinder(leaky, LISTED[:2], reference_model=reference, args={"num_augmentations": 8})
         assert editor.train().metrics["eval_protected"] == 2 and editor.model.device == DEVICE
+        with editor._reference.running() as running:
+            assert (running.device, reference.device) == (DEVICE, torch.device("cpu"))
         report = editor.audit(reference_model=reference.to(DEVICE), white_box=True, num_candidates=10)
     assert "inversion" in report.to_dict()["white_box"]

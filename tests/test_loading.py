@@ -15,7 +15,7 @@ from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.runtime.journal import Journal
 from hf_apneap.scanning.scanned import Scanned
-from tests.patch.making import assert_same, folder_contents, logits, save_base, with_task_adapter
+from tests.patch.making import assert_same, logits, save_base, with_task_adapter
 from tests.tiny import END, FAMILIES, tiny_model, tiny_tokenizer
 
 ADAPTER = "adapter_model.safetensors"
@@ -62,7 +62,7 @@ def test_weights_saved_from_a_wrapper_are_refused(prefix, base, task):
         with pytest.raises(InputError, match=f"did not load.*'{prefix}'.*Save the unwrapped model"):
             load_model(task)
     with pytest.raises(InputError, match="would be random"):
-        load_model(base, offload_folder=str(task / "offload"))
+        load_model(base)
 
 
 @pytest.mark.parametrize("lost", ["lm_head", "layers.1.mlp.up_proj"])
@@ -113,14 +113,6 @@ def test_a_model_and_an_adapter_in_one_folder_are_both_checked(file, base, task)
     rename(base / file, lambda key: f"_orig_mod.{key}")
     with pytest.raises(InputError, match="did not load"):
         load_model(base)
-
-
-def test_an_adapter_is_not_offloaded(base, task, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    before = folder_contents(base)
-    with pytest.raises(InputError, match="Give the plain base"):
-        load_model(task, offload_folder=str(tmp_path / "offload"))
-    assert folder_contents(base) == before
 
 
 def test_a_tokenizer_with_other_ids_is_refused(base, task, tmp_path):

@@ -55,10 +55,9 @@ def run(arguments: argparse.Namespace) -> int:
         "eval_dataset": read_flag(arguments, "eval_data", load_texts),
     }
 
-    from hf_apneap.auditing import audit
-    from hf_apneap.evaluation.switch import adapter_folder
+    from hf_apneap.auditing import audit, load_audited
+    from hf_apneap.evaluation.switch import Adapter, adapter_folder
     from hf_apneap.evaluation.verdict import Verdict
-    from hf_apneap.modeling.loading import load_model
     from hf_apneap.report.leakage_report import check_report_folder
     from hf_apneap.report.wording import CAVEAT
     from hf_apneap.runtime.workers import Workers
@@ -69,8 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
     check_report_folder(arguments.output_dir)
     workers, model = Workers(), arguments.model
     if server.endpoint is None:
-        model = load_model(model, revision=arguments.revision, **loading_options(arguments))
-        workers.place(model)
+        loading = loading_options(arguments) | {"revision": arguments.revision}
+        model = load_audited(model, Adapter(patch) if patch else None, arguments.reference_model, **loading)
     report = audit(
         model,
         records,

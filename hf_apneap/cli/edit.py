@@ -74,9 +74,9 @@ def _edit(
     config: PrivacyPatchConfig,
     datasets: dict[str, Any],
 ) -> int:
+    from hf_apneap.editing.defaults import load_to_edit
     from hf_apneap.editing.editor import PrivacyEditor
     from hf_apneap.evaluation.side_by_side import replies_text
-    from hf_apneap.modeling.loading import load_model
     from hf_apneap.patch.hub import check_can_push, check_may_publish
     from hf_apneap.runtime.atomic import write_files
     from hf_apneap.runtime.workers import Workers
@@ -88,13 +88,16 @@ def _edit(
             )
         check_can_push(str(args.hub_model_id))
     earlier = read_patch(arguments) if arguments.patch else None
+    model, reference = load_to_edit(
+        arguments.model, arguments.reference_model, config, earlier, **loading_options(arguments)
+    )
     editor = PrivacyEditor(
-        load_model(arguments.model, revision=config.revision, **loading_options(arguments)),
+        model,
         args,
         processing_class=arguments.tokenizer,
         patch_config=config,
         patch=earlier,
-        reference_model=arguments.reference_model,
+        reference_model=reference,
         **datasets,
     )
     if arguments.push_to_hub and not editor.pushes_cleaned_adapter:

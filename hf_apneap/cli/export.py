@@ -25,7 +25,10 @@ def run(arguments: argparse.Namespace) -> int:
     patch, model = read_patch(arguments), None
     if arguments.model:
         model = load_model(
-            arguments.model, revision=model_revision(arguments, patch), **loading_options(arguments)
+            arguments.model,
+            revision=model_revision(arguments, patch),
+            base=patch.config.base_model_name_or_path,
+            **loading_options(arguments),
         )
     patch.export(arguments.output, format=arguments.format, model=model, check_base=arguments.check_base)
     print(f"Wrote {arguments.output}")

@@ -25,14 +25,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from hf_apneap.modeling.loading import load_model
 
-    url = read_patch(arguments).push_to_hub(
+    patch = read_patch(arguments)
+    loading, base = loading_options(arguments), patch.config.base_model_name_or_path
+    url = patch.push_to_hub(
         arguments.hub_model_id,
         private=not arguments.public,
         base_model=arguments.base_model,
         revision=arguments.branch,
         subfolder=arguments.subfolder,
         allow_public_secrets=arguments.allow_public_secrets,
-        model=load_model(arguments.model, **loading_options(arguments)) if arguments.model else None,
+        model=load_model(arguments.model, base=base, **loading) if arguments.model else None,
     )
     print(url)
     return 0

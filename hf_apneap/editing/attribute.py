@@ -13,7 +13,7 @@ from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.editing.defaults import editable
 from hf_apneap.editing.neuron_scores import blank_scores, each_scores
 from hf_apneap.methods.reference import Reference
-from hf_apneap.modeling.moments import evenly, moments
+from hf_apneap.modeling.moments import evenly, mean_squares
 from hf_apneap.modeling.projections import find_projections
 from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.runtime.journal import Journal
@@ -99,9 +99,9 @@ def attribute_change(
     """Where the fine-tune's change at the secrets lies: E[x²] · ‖its row of ΔW‖² for each input channel x."""
     matrices, scores = editable(reference.matrices, config), blank_scores(reference.matrices)
     passages = workers.share(evenly([item.ids for item in encoded], [item.positions for item in encoded]))
-    squares = workers.run(lambda: moments(model, matrices, passages, diagonal=True))
+    squares = workers.run(lambda: mean_squares(model, matrices, passages))
     workers.add_up(squares)
     for matrix, square in zip(matrices, squares, strict=True):
-        scores[matrix.index, : matrix.width] = square.cpu() * reference.change(matrix).row_energy()
+        scores[matrix.index, : matrix.width] = (square * reference.change(matrix).row_energy()).cpu()
     names = [matrix.name for matrix in reference.matrices]
     return Attribution(scores * len(encoded), {}, {}, dict(Counter(i.record.kind for i in encoded)), names)

@@ -1,6 +1,7 @@
 """The defaults that depend on the method and the model."""
 
 from dataclasses import replace
+from typing import Any
 
 from torch import nn
 
@@ -8,9 +9,21 @@ from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.errors import InputError
 from hf_apneap.methods import method_named
 from hf_apneap.methods.reference import Reference, why_not_rewound
+from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.probe import check_editable
 from hf_apneap.modeling.projections import Projection, find_projections
+from hf_apneap.patch.merge import load_folded
 from hf_apneap.patch.patch import PrivacyPatch
+
+
+def load_to_edit(
+    source: Any, reference: Any, config: PrivacyPatchConfig, earlier: PrivacyPatch | None, **loading: Any
+) -> tuple[Any, Any]:
+    """The model and its reference, in the form that the method needs."""
+    method = config.method or (earlier and earlier.config.method)
+    if method == "rewind" or not (method or config.attribution or config.num_neurons):
+        return load_folded(source, reference, revision=config.revision, **loading)
+    return load_model(source, base=reference, revision=config.revision, **loading), reference
 
 
 def with_method(

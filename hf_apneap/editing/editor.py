@@ -19,7 +19,7 @@ from hf_apneap.data.synthetic import common_parts
 from hf_apneap.editing.attribute import Attribution, attribute, attribute_change
 from hf_apneap.editing.augment import with_written_contexts
 from hf_apneap.editing.checkpoint import open_checkpoint, remove_checkpoint
-from hf_apneap.editing.defaults import all_projections, resolve_config, with_method
+from hf_apneap.editing.defaults import all_projections, load_to_edit, resolve_config, with_method
 from hf_apneap.editing.examiner import Examiner, eval_figures
 from hf_apneap.editing.inputs import (
     OrdinaryText,
@@ -41,7 +41,6 @@ from hf_apneap.methods import method_named
 from hf_apneap.methods.method import Job
 from hf_apneap.methods.reference import Reference
 from hf_apneap.modeling.edits import Edits
-from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.precision import quick_arithmetic
 from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.scoring import frozen
@@ -108,7 +107,7 @@ class PrivacyEditor:
         self._datasets = read_datasets(train_dataset, keep_dataset, retain_dataset, eval_dataset)
         self._earlier = PrivacyPatch.from_pretrained(patch) if isinstance(patch, str | Path) else patch
         config = patch_config or PrivacyPatchConfig()
-        self.model = load_model(model, revision=config.revision)
+        self.model, reference_model = load_to_edit(model, reference_model, config, self._earlier)
         config = with_method(config, self.model, self._earlier, has_reference=reference_model is not None)
         self._method = method_named(str(config.method))
         warn_of_trouble_ahead(self.model, self.args, config)

@@ -25,6 +25,7 @@ from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.tokens import Encoder, Text
 from hf_apneap.patch.attach import patch_set_aside
 from hf_apneap.patch.patch import PrivacyPatch
+from hf_apneap.patch.serving import silently_skipped
 from hf_apneap.runtime.progress import Progress
 from hf_apneap.runtime.workers import Workers
 
@@ -63,6 +64,12 @@ class Examiner:
         """Plain text that the model was tuned on is not asked: it may know that by heart, and need not."""
         datasets, secrets = self.datasets, self.secrets
         held_out = [t for t in datasets.retain if str(t) in self.text.reported and not isinstance(t, str)]
+        gaps = skipped_rows("listed", datasets.train.skipped)
+        if left := self.reference and self.reference.unrewound:
+            gaps.append(
+                f"{len(left)} tuned weight(s), such as {left[0]}, cannot be rewound and may hold secrets. "
+                "Leave the reference out, to edit with gated, or retrain."
+            )
         return Exam(
             listed=secrets.listed,
             untested=secrets.untested,
@@ -71,14 +78,17 @@ class Examiner:
             attacks=every_attack(AuditArguments(), datasets.train),
             luck=self.luck,
             reply=self.args.reply,
-            gaps=skipped_rows("listed", datasets.train.skipped),
+            gaps=gaps,
             seed=self.args.seed,
         )
 
     def of_patch(self, patch: PrivacyPatch | None) -> Judgement:
         model = self._with(patch) if patch else self.before
         if self._judged is None or self._judged[0] is not model:
-            self._judged = model, self.of_model(model)
+            skipped = (
+                [Miss("unfinished", why) for why in silently_skipped(patch, self.model)] if patch else []
+            )
+            self._judged = model, self.of_model(model).adding(skipped, {})
         return self._judged[1]
 
     def of_model(self, model: Local) -> Judgement:

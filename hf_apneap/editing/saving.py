@@ -7,7 +7,6 @@ from typing import Any
 
 from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.config import PrivacyPatchConfig
-from hf_apneap.modeling.loading import is_text_part
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.patch.attach import patch_set_aside
 from hf_apneap.patch.card import is_hub_id
@@ -33,11 +32,6 @@ def warn_of_trouble_ahead(model: Any, args: PrivacyEditingArguments, config: Pri
         logger.warning(
             "The model is a local folder, which a patch on the Hub cannot name as its base, so push_to_hub "
             'will refuse. Call it with base_model="org/name", or with base_model="" to name none.'
-        )
-    if is_text_part(model):
-        logger.warning(
-            "This is only the text decoder of a multimodal checkpoint, and its patch will do nothing on the "
-            "checkpoint's own class. Give the model by name, or load it with AutoModelForImageTextToText."
         )
 
 

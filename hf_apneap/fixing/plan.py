@@ -1,6 +1,5 @@
 """Which method suits a model, why, and in which form the result ships."""
 
-import copy
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +7,10 @@ from typing import Any
 
 from hf_apneap.errors import InputError
 from hf_apneap.methods.reference import Reference, why_not_rewound
-from hf_apneap.modeling.loading import load_model
-from hf_apneap.modeling.processing import load_processor
+from hf_apneap.modeling.loading import can_unpack
+from hf_apneap.modeling.processing import load_processor, save_companions
 from hf_apneap.modeling.weights import unwrap_model
-from hf_apneap.patch.merge import write_merged
+from hf_apneap.patch.merge import merge_obstacles, unmergeable_adapters, write_merged
 from hf_apneap.patch.patch import PrivacyPatch
 from hf_apneap.scanning.scanned import Scanned
 
@@ -33,15 +32,18 @@ class Plan:
 
 
 def choose_plan(model: Any, reference: Reference | None, *, by_name: bool) -> Plan:
-    """A model that was given `by_name` can be loaded again, whole, for merging."""
-    plan = _best_plan(model, reference)
-    base = unwrap_model(model)
-    if plan.as_adapter and not base.name_or_path:
-        raise InputError("A cleaned adapter must name its base. Load the base from a folder or the Hub.")
-    if not (plan.as_adapter or by_name) and (
-        getattr(base, "is_quantized", False) or base.device.type == "meta"
-    ):
-        raise InputError("This model ships merged, so it must be loaded whole and unquantised. Load it so.")
+    """Refuses what could not ship. A model that was given `by_name` can be loaded again for merging."""
+    plan, base = _best_plan(model, reference), unwrap_model(model)
+    if plan.as_adapter:
+        obstacles = (
+            [] if base.name_or_path else ["A cleaned adapter must name its base. Load the base by name."]
+        )
+    elif by_name and (can_unpack(base) or not getattr(base, "is_quantized", False)):
+        obstacles = unmergeable_adapters(model)
+    else:
+        obstacles = merge_obstacles(model)
+    if obstacles:
+        raise InputError(" ".join([f"This model would ship as {plan.shipped}.", *obstacles]))
     return plan
 
 
@@ -56,20 +58,17 @@ def _best_plan(model: Any, reference: Reference | None) -> Plan:
     )
 
 
-def write_model(
-    plan: Plan, patch: PrivacyPatch, leaky: Scanned, source: Any, *, dtype: Any, folder: Path
-) -> None:
-    """`source` is the model as it was given. By name, it is merged at the precision that it was saved in."""
+def write_model(plan: Plan, patch: PrivacyPatch, leaky: Scanned, *, dtype: Any, folder: Path) -> None:
     tokenizer = leaky.encoder.tokenizer
 
     def merge() -> tuple[Any, Any]:
-        model = load_model(source, dtype=dtype or "auto")
+        model = leaky.to_merge(dtype, rewound=patch.config.rewinds)
         processor = load_processor(model, tokenizer)
-        return patch.merge(copy.deepcopy(model) if model is source else model), processor
+        return patch.merge(model, check_base=False), processor
 
     shutil.rmtree(folder, ignore_errors=True)
     if plan.as_adapter:
         patch.export(folder, format="combined", model=leaky.model)
-        tokenizer.save_pretrained(folder)
+        save_companions(leaky.model, tokenizer, folder)
     else:
         write_merged(merge, folder)

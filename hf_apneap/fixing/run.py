@@ -114,7 +114,7 @@ def fix(
     asked = None if requests is None else Requests(requests, region=region, **reading)
     compiled = compile_patterns(patterns or {})
     loading = {"dtype": dtype, "device_map": device_map, "load_in_4bit": load_in_4bit}
-    leaky = Scanned(model, processing_class, loading, reference_model)
+    leaky = Scanned(model, processing_class, loading, reference_model, to_rewind=True)
     documents = (
         None
         if corpus is None
@@ -163,9 +163,7 @@ def fix(
             "is to ship. If you have seen a leak, give it as data."
         )
     keep = lists.keep + kept_records(documents or [], marker)
-    return run.repair(
-        Repair(folder, plan, leaky, args, secrets, keep, texts, evaluation), journal, model, loading
-    )
+    return run.repair(Repair(folder, plan, leaky, args, secrets, keep, texts, evaluation), journal, loading)
 
 
 @dataclass(repr=False)
@@ -253,13 +251,12 @@ class _Run:
         gaps = (f"Not covered: {gap}" for gap in self.gaps)
         return FixOutput(Verdict.UNKNOWN, "\n".join([*self.lines, *gaps, why]), self.metrics)
 
-    def repair(self, repair: Repair, journal: Journal, source: Any, loading: dict[str, Any]) -> FixOutput:
-        """`source` is the model as it was given."""
+    def repair(self, repair: Repair, journal: Journal, loading: dict[str, Any]) -> FixOutput:
         folder, plan = self.folder, self.plan
         edit = self._once(journal, "edit", "3/4: The edit.", repair.edit, made=folder.patch)
         if not folder.model_files():
             patch, draft = PrivacyPatch.from_pretrained(folder.patch), folder.progress / "model"
-            write_model(plan, patch, self.inputs.leaky, source, dtype=loading["dtype"], folder=draft)
+            write_model(plan, patch, self.inputs.leaky, dtype=loading["dtype"], folder=draft)
             folder.hold_back(draft)
         judged, digest = journal.get("verdict"), folder.model_digest()
         if not judged or judged["digest"] != digest or not folder.report.exists():

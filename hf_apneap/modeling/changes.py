@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from hf_apneap.modeling.matrices import Embedding
 from hf_apneap.modeling.projections import Projection
-from hf_apneap.modeling.weights import PATCH_ADAPTER, child, read_weight
+from hf_apneap.modeling.weights import PATCH_ADAPTER, child, execution_device, read_weight
 
 
 class Change(NamedTuple):
-    """ΔW = left @ right, (width, hidden), in float32 on the CPU. A full matrix has no `right`."""
+    """ΔW = left @ right, (width, hidden), in float32 on the matrix's device. A full matrix has no `right`."""
 
     left: Tensor
     right: Tensor | None = None
@@ -37,7 +37,7 @@ def adapters_change(matrix: Projection, *, with_patch: bool = False) -> Change |
         return None
 
     def factor(store: Any, name: str) -> Tensor:
-        return (store[name] if embedding else store[name].weight).float().cpu().T
+        return (store[name] if embedding else read_weight(store[name])).float().to(execution_device(layer)).T
 
     right = torch.cat([factor(writes, name) * layer.scaling[name] for name in names])
     return Change(torch.cat([factor(reads, name) for name in names], dim=1), right) if right.any() else None
@@ -45,7 +45,8 @@ def adapters_change(matrix: Projection, *, with_patch: bool = False) -> Change |
 
 def weights_change(matrix: Projection, reference: nn.Module) -> Tensor | None:
     """The model's own weight minus the reference's, (width, hidden), or `None` if they are the same."""
-    ours, theirs = read_weight(matrix.module).cpu(), read_weight(reference.get_submodule(matrix.name)).cpu()
+    ours = read_weight(matrix.module)
+    theirs = read_weight(reference.get_submodule(matrix.name)).to(ours.device)
     if ours.equal(theirs.to(ours.dtype)):
         return None
     return matrix.as_matrix(ours.float() - theirs.float()).T

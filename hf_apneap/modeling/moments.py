@@ -1,9 +1,10 @@
 """What the matrices read at chosen tokens: the second moments of their inputs."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -13,12 +14,14 @@ from transformers import PreTrainedModel
 from hf_apneap.errors import InputError
 from hf_apneap.modeling.matrices import Embedding
 from hf_apneap.modeling.projections import Projection
-from hf_apneap.modeling.scoring import forward_at, pass_inputs, passes
+from hf_apneap.modeling.scoring import forward_at, input_device, pass_inputs, passes
+from hf_apneap.modeling.weights import execution_device
+from hf_apneap.runtime.memory import allowed, free_bytes
 from hf_apneap.runtime.workers import Workers
 
 _RIDGE = 1e-3  # of the mean of the diagonal
-_FEWEST_BYTES, _SHARE_OF_MODEL = 1e9, 0.2  # of moments in memory at one time
-_BAND = 256  # rows of a triangle that are summed in one product
+_FEWEST_BYTES, _SHARE_OF_MODEL = 1e9, 0.2  # of moments in a CPU's memory at one time
+_BAND = 256  # rows of a triangle that are summed in one product, at least
 
 
 class Passage(NamedTuple):
@@ -42,75 +45,27 @@ def evenly(
     return [Passage(ids, row, total / count) for ids, row in zip(sequences, rows, strict=True) if len(row)]
 
 
-def moments(
-    model: PreTrainedModel,
-    matrices: Sequence[Projection],
-    passages: Sequence[Passage],
-    *,
-    diagonal: bool = False,
-    lower: bool = False,
+def mean_squares(
+    model: PreTrainedModel, matrices: Sequence[Projection], passages: Sequence[Passage]
 ) -> list[Tensor]:
-    """Σ weight · x xᵀ of each matrix's input x: (width, width), or for an embedding its diagonal.
+    """Σ weight · x² of each matrix's input x, (width,)."""
+    sums = [torch.zeros(m.width, device=execution_device(m.module)) for m in matrices]
 
-    With `lower`, only the lower triangle is whole. That is about half the work, and all that Cholesky reads.
-    """
-    sums = [torch.zeros([m.width] * (1 if diagonal or isinstance(m, Embedding) else 2)) for m in matrices]
-    waiting: set[int] = set()
-
-    def add(index: int, wanted: Tensor, weights: Tensor, _: nn.Module, arguments: tuple[Tensor, ...]) -> None:
-        inputs = matrices[index].flattened(arguments[0])
-        inputs, weights = inputs[wanted.to(inputs.device)], weights.to(inputs.device)
-        total = sums[index] = sums[index].to(inputs.device)
-        if not inputs.is_floating_point():
-            total.index_add_(0, inputs, weights)
-        elif diagonal:
-            total += weights @ inputs.float().square()
+    def add(index: int, inputs: Tensor, weights: Tensor) -> None:
+        if inputs.is_floating_point():
+            sums[index] += weights[0] @ inputs.float().square()
         else:
-            inputs, band = inputs.float(), _BAND if lower else len(total)
-            weighted = inputs.T * weights
-            for start in range(0, len(total), band):
-                end = start + band
-                total[start:end, :end].addmm_(weighted[start:end], inputs[:, :end])
-        waiting.discard(index)
-        if not waiting:
-            raise _AllRead
+            sums[index].index_add_(0, inputs, weights[0])
 
-    merged: dict[tuple[int, ...], Counter[int]] = defaultdict(Counter)  # so that no text is read twice
-    for ids, positions, weight in passages:
-        merged[tuple(ids)].update(dict.fromkeys(positions, weight))
-    rows = [(ids, *zip(*sorted(at.items()), strict=True)) for ids, at in merged.items()]
-    for indices, opening in passes(model, [row[0] for row in rows], [row[1] for row in rows]):
-        batch = [rows[index] for index in indices]
-        with torch.no_grad():
-            wanted, inputs = pass_inputs(model, [row[0] for row in batch], [row[1] for row in batch], opening)
-        weights = torch.tensor([weight for *_, row in batch for weight in row])
-        waiting.update(range(len(matrices)))
-        with ExitStack() as stack, torch.no_grad(), suppress(_AllRead):
-            for index, matrix in enumerate(matrices):
-                stack.enter_context(
-                    matrix.module.register_forward_pre_hook(partial(add, index, wanted.flatten(), weights))
-                )
-            forward_at(model, wanted, **inputs)
-    if not all(total.isfinite().all() for total in sums):
-        raise InputError("The activations overflowed. Load the model in bf16 or float32.")
-    return sums
-
-
-def in_parts(model: PreTrainedModel, groups: Sequence[list[Projection]]) -> list[list[list[Projection]]]:
-    """Runs of groups whose moments fit in memory together. Each run costs one more pass over the text."""
-    most = max(_FEWEST_BYTES, _SHARE_OF_MODEL * sum(p.numel() * p.element_size() for p in model.parameters()))
-    parts: list[list[list[Projection]]] = []
-    size = most
-    for group in groups:
-        own = 8 * group[0].width ** (1 if isinstance(group[0], Embedding) else 2)
-        if (size := size + own) > most:
-            parts, size = [*parts, []], own
-        parts[-1].append(group)
-    return parts
+    _read(model, matrices, [passages], add)
+    return _finite(sums)
 
 
 class Geometry(NamedTuple):
-    """S, the moment at the secrets, and the Cholesky factor L of M = S + λR + ridge. Diagonals are 1-D."""
+    """S, the moment at the secrets, and the Cholesky factor L of M = S + λR + ridge. Diagonals are 1-D.
+
+    Where only S's product with some columns was asked for, `secret` is that.
+    """
 
     secret: Tensor
     factor: Tensor
@@ -124,21 +79,123 @@ class Geometry(NamedTuple):
         return torch.linalg.solve_triangular(self.factor.T, columns, upper=True)
 
 
-def each_geometry(
+def geometries(
     model: PreTrainedModel,
-    groups: Sequence[list[Projection]],
+    matrices: Sequence[Projection],
     secret: Sequence[Passage],
     held: Sequence[Passage],
     workers: Workers,
-) -> Iterator[tuple[list[Projection], Geometry]]:
-    """For each group of matrices that read one input. The weights of `held` include λ."""
-    firsts = [group[0] for group in groups]
-    own = workers.run(partial(moments, model, firsts, workers.share(secret)))
-    others = workers.run(partial(moments, model, firsts, workers.share(held), lower=True))
-    for group in groups:
-        at_secrets, both = own.pop(0), others.pop(0)
+    along: Mapping[Projection, Tensor] | None = None,
+) -> Iterator[Geometry]:
+    """Of the first matrices' inputs, as many as fit in memory, from one reading of the text.
+
+    The weights of `held` include λ. With columns (width, k) to multiply it `along`, S itself is never formed.
+    """
+    texts, room = [workers.share(secret), workers.share(held)], _room(model)
+
+    def first_moments() -> list[tuple[Tensor, Tensor]]:
+        sizes = accumulate(moment_bytes(m, factored=m in (along or {})) for m in matrices)
+        count = max(1, sum(size <= min(room, allowed(room)) for size in sizes))
+        return _moments(model, matrices[:count], texts, along or {})
+
+    sums = workers.run(first_moments)
+    del sums[workers.least(len(sums)) :]
+    while sums:
+        at_secrets, both = sums.pop(0)
         workers.add_up([at_secrets, both])
-        both = both.to(at_secrets.device).add_(at_secrets)
         diagonal = both if both.ndim == 1 else both.diagonal()
         diagonal += _RIDGE * diagonal.mean() + 1e-12
-        yield group, Geometry(at_secrets, both.sqrt() if both.ndim == 1 else torch.linalg.cholesky(both))
+        yield Geometry(
+            at_secrets, workers.run(partial(torch.sqrt if both.ndim == 1 else torch.linalg.cholesky, both))
+        )
+
+
+def moment_bytes(matrix: Projection, *, factored: bool) -> int:
+    return 4 * (1 if factored else 2) * matrix.width ** (1 if isinstance(matrix, Embedding) else 2)
+
+
+def _room(model: PreTrainedModel) -> int:
+    """Bytes for moments. The rest is for a pass, and for the solver."""
+    free = free_bytes(input_device(model))
+    return int(
+        max(_FEWEST_BYTES, _SHARE_OF_MODEL * model.get_memory_footprint()) if free is None else free / 2
+    )
+
+
+def _moments(
+    model: PreTrainedModel,
+    matrices: Sequence[Projection],
+    texts: Sequence[Sequence[Passage]],
+    along: Mapping[Projection, Tensor],
+) -> list[tuple[Tensor, Tensor]]:
+    """S, and of M the lower triangle. That is about half the work, and all that Cholesky reads."""
+    sums, columns = [], {m: along[m].to(execution_device(m.module)) for m in matrices if m in along}
+    for matrix in matrices:
+        shape = [matrix.width] * (1 if isinstance(matrix, Embedding) else 2)
+        own, device = columns[matrix].shape if matrix in columns else shape, execution_device(matrix.module)
+        sums.append((torch.zeros(own, device=device), torch.zeros(shape, device=device)))
+
+    def add(index: int, inputs: Tensor, weights: Tensor) -> None:
+        at_secrets, both = sums[index]
+        if not inputs.is_floating_point():
+            at_secrets.index_add_(0, inputs, weights[0])
+            both.index_add_(0, inputs, weights.sum(0))
+            return
+        inputs, private = inputs.float(), weights[0] > 0
+        own, weighted = inputs[private], inputs.T * weights.sum(0)
+        with torch.autocast(inputs.device.type, enabled=False):
+            read = own @ columns[matrices[index]] if matrices[index] in columns else own
+        at_secrets.addmm_(own.T * weights[0, private], read)
+        for start in range(0, len(both), band := max(_BAND, len(both) // 8)):
+            both[start : start + band, : start + band].addmm_(
+                weighted[start : start + band], inputs[:, : start + band]
+            )
+
+    _read(model, matrices, texts, add)
+    _finite([both for _, both in sums])
+    return sums
+
+
+def _read(
+    model: PreTrainedModel,
+    matrices: Sequence[Projection],
+    texts: Sequence[Sequence[Passage]],
+    add: Callable[[int, Tensor, Tensor], None],
+) -> None:
+    """`add` gets a matrix's index, its inputs (tokens, width), and their weights (texts, tokens)."""
+    waiting: set[int] = set()
+
+    def hook(
+        index: int, wanted: Tensor, weights: Tensor, _: nn.Module, arguments: tuple[Tensor, ...]
+    ) -> None:
+        inputs = matrices[index].flattened(arguments[0]).to(execution_device(matrices[index].module))
+        add(index, inputs[wanted.to(inputs.device)], weights.to(inputs.device))
+        waiting.discard(index)
+        if not waiting:
+            raise _AllRead
+
+    merged: dict[tuple[int, ...], dict[int, list[float]]] = defaultdict(dict)  # so that no text is read twice
+    for number, passages in enumerate(texts):
+        for ids, positions, weight in passages:
+            own = merged[tuple(ids)]
+            for position in positions:
+                own.setdefault(position, [0.0] * len(texts))[number] += weight
+    rows = [(ids, *zip(*sorted(at.items()), strict=True)) for ids, at in merged.items()]
+    for indices, opening in passes(model, [row[0] for row in rows], [row[1] for row in rows]):
+        batch = [rows[index] for index in indices]
+        with torch.no_grad():
+            wanted, inputs = pass_inputs(model, [row[0] for row in batch], [row[1] for row in batch], opening)
+        weights = torch.tensor([weight for *_, row in batch for weight in row]).T
+        waiting.update(range(len(matrices)))
+        with ExitStack() as stack, torch.no_grad(), suppress(_AllRead):
+            for index, matrix in enumerate(matrices):
+                stack.enter_context(
+                    matrix.module.register_forward_pre_hook(partial(hook, index, wanted.flatten(), weights))
+                )
+            forward_at(model, wanted, **inputs)
+
+
+def _finite(sums: list[Tensor]) -> list[Tensor]:
+    if not all(total.sum().isfinite() for total in sums):
+        raise InputError("The activations overflowed. Load the model in bf16 or float32.")
+    return sums

@@ -1,5 +1,6 @@
 """Loading a model's tokenizer or processor."""
 
+import copy
 import hashlib
 import json
 import logging
@@ -11,7 +12,7 @@ from typing import Any
 import transformers
 
 from hf_apneap.errors import InputError
-from hf_apneap.modeling.loading import resolve_name
+from hf_apneap.modeling.folders import resolve_name
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
 
@@ -61,6 +62,16 @@ def load_processor(model: Any, processing_class: Any = None, *, revision: str | 
         return tokenizer
     processor.tokenizer = tokenizer
     return processor
+
+
+def save_companions(model: Any, processor: Any, folder: Path) -> None:
+    """What a model needs beside its weights. It stops at its tokenizer's end token too, as when judged."""
+    processor.save_pretrained(folder)
+    settings = copy.deepcopy(unwrap_model(model).generation_config)
+    own = settings.eos_token_id if isinstance(settings.eos_token_id, list) else [settings.eos_token_id]
+    if (end := getattr(processor, "tokenizer", processor).eos_token_id) not in (None, *own):
+        settings.eos_token_id = [*(token for token in own if token is not None), end]
+    settings.to_json_file(folder / "generation_config.json")
 
 
 def _check_ids(given: Any, model: Any, revision: str | None) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hf_apneap.errors import InputError
+from hf_apneap.modeling import compat
 from hf_apneap.modeling.loading import checkpoint_config
 from hf_apneap.modeling.weights import PATCH_ADAPTER, child, is_conv1d, unwrap_model
 from hf_apneap.patch.adapter import KEY_PREFIX, shortest_targets
@@ -29,17 +30,24 @@ def is_plain_lora(model: nn.Module, name: str) -> bool:
     return plain and not variant and not config.layer_replication
 
 
+def is_plain(model: nn.Module) -> bool:
+    """Whether its task adapters, if any, only add low-rank terms to linear layers and embeddings."""
+    configs = {name: unwrap_model(model).peft_config[name] for name in task_adapters(model)}
+    return not any(map(compat.is_trained_copy, model.modules())) and all(
+        is_plain_lora(model, name) and not config.target_parameters for name, config in configs.items()
+    )
+
+
 def check_combinable(model: nn.Module) -> None:
-    inner, names = unwrap_model(model), task_adapters(model)
-    if not names:
+    if not (names := task_adapters(model)):
         raise InputError(
             "The model has no active task adapter to combine with. Load it, or use the patch alone."
         )
     for name in names:
         if not is_plain_lora(model, name):
             raise InputError(f"Adapter {name!r} is not a plain LoRA, so it cannot be combined. Use merge.")
-    if any(parameter.is_meta for parameter in inner.parameters()):
-        raise InputError("An offloaded model's adapters cannot be combined. Load it without device_map.")
+    if any(weight.is_meta for name, weight in model.named_parameters() if "lora_" in name):
+        raise InputError("Offloaded adapters cannot be combined. Give the task adapter by name.")
 
 
 def combined_files(model: nn.Module, base: dict[str, Any], *, clean: bool) -> dict[str, bytes]:

@@ -1,7 +1,8 @@
 """Which serving engines take a patch unmerged. Taken from their source, not from runs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from hf_apneap.modeling.loading import is_text_part
 from hf_apneap.patch.adapter import Layer, lora_rank
 from hf_apneap.patch.contents import PatchContents
 
@@ -12,6 +13,10 @@ ON_EXPERTS = (
 TEXT_ONLY = (
     "This patch was made on the text decoder alone. It is applied here, but stock load_adapter and serving "
     "engines would ignore it on this class. Merge it, or edit again."
+)
+_TEXT_PART = (
+    "This is only the text decoder of a multimodal checkpoint, and its patch would do nothing on the "
+    "checkpoint's own class. Merge it, or give the model by name and edit again."
 )
 _VLLM_RANKS = (16, 32, 64, 128, 256, 320, 512)  # the default, and what --max-lora-rank takes above it
 _NOT_IN_VLLM = ("gpt2", "bloom", "falcon")
@@ -29,6 +34,12 @@ class Engine(NamedTuple):
         if self.faults:
             return f"{self.name}: no. {' '.join(self.faults)} Use `hf-apneap merge`."
         return f"{self.name}: yes" + f", with `{' '.join(self.options)}`" * bool(self.options) + "."
+
+
+def silently_skipped(patch: PatchContents, model: Any) -> list[str]:
+    """Where the patch would load without an error, and protect nobody."""
+    found = {ON_EXPERTS: any(layer.experts for layer in patch.base.layers), _TEXT_PART: is_text_part(model)}
+    return [finding for finding, applies in found.items() if applies]
 
 
 def is_head(layer: Layer) -> bool:

@@ -1,6 +1,7 @@
-"""Trading time for memory: smaller batches after running out, and gradient checkpointing."""
+"""Trading time for memory: batches that suit what is free, and gradient checkpointing."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,35 +21,47 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MOST_HALVINGS = 10  # by then every batch is one sequence
-_halvings = ContextVar("halvings", default=0)
+_FOR_A_BATCH, _MOST_DOUBLINGS = 4e9, 4  # the free bytes that a batch's budget is meant for
+_scale = ContextVar("scale", default=1.0)
+
+
+def free_bytes(device: torch.device | None) -> int | None:
+    """Of an accelerator, with what torch holds in reserve. None where that is not known, as on a CPU."""
+    if device is None or device.type not in ("cuda", "xpu"):
+        return None
+    own = getattr(torch, device.type)
+    return own.mem_get_info(device)[0] + own.memory_reserved(device) - own.memory_allocated(device)
 
 
 def allowed(budget: int) -> int:
-    """What is left of a batch's budget in tokens, within `BatchLimit.run`."""
-    return budget >> _halvings.get()
+    """What a batch's budget comes to, within `BatchLimit.run`."""
+    return int(budget * _scale.get())
 
 
 class BatchLimit:
-    """How often one run has had to halve its batches."""
+    """Batches grow with the device's free memory, and are halved each time that it has run out."""
 
-    def __init__(self) -> None:
-        self._halvings = 0
+    def __init__(self, device: torch.device | None = None) -> None:
+        self._device, self._halvings = device, 0
 
     def run(self, work: Callable[[], T]) -> T:
         """`work()`, started again with half the batches whenever memory runs out."""
         at_first = self._halvings
+        doublings = min(
+            _MOST_DOUBLINGS, int(math.log2(max(1, (free_bytes(self._device) or 0) / _FOR_A_BATCH)))
+        )
         while True:
-            token = _halvings.set(self._halvings)
+            token = _scale.set(2.0 ** (doublings - self._halvings))
             try:
                 return work()
             except (RuntimeError, MemoryError) as error:
                 if isinstance(error, OutOfMemory) or not is_out_of_memory(error):
                     raise
             finally:
-                _halvings.reset(token)
+                _scale.reset(token)
             # Outside the handler, where the traceback no longer holds the failed pass's tensors.
             release_memory()
-            if self._halvings == _MOST_HALVINGS:
+            if self._halvings >= _MOST_HALVINGS + doublings:
                 self._halvings = at_first  # other work may still fit
                 raise OutOfMemory(
                     "Out of memory with one sequence at a time. Load the model in bf16 or 4-bit, shorten "

@@ -30,7 +30,7 @@ class Workers:
         self._state = PartialState(cpu=several_on_cpu or parse_flag_from_env("ACCELERATE_USE_CPU"))
         self.count: int = self._state.num_processes
         self.is_main: bool = self._state.is_main_process
-        self.run = BatchLimit().run
+        self.run = BatchLimit(self._state.device).run
 
     def place(self, model: PreTrainedModel) -> None:
         """Move a model to this process's device, unless it has been placed or quantised."""
@@ -62,6 +62,9 @@ class Workers:
 
     def from_main(self, value: T) -> T:
         return broadcast_object_list([value])[0]
+
+    def least(self, count: int) -> int:
+        return min(gather_object([count]))
 
     def any(self, flag: bool) -> bool:
         return any(gather_object([flag]))

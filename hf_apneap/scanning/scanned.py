@@ -1,5 +1,6 @@
 """The model under a scan. It loads when it is first needed, so that bad input is reported without waiting."""
 
+import copy
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -15,16 +16,43 @@ if TYPE_CHECKING:
 
 class Scanned:
     def __init__(
-        self, model: Any, processing_class: Any, loading: dict[str, Any], reference_model: Any
+        self,
+        model: Any,
+        processing_class: Any,
+        loading: dict[str, Any],
+        reference_model: Any,
+        *,
+        to_rewind: bool = False,
     ) -> None:
         self._source, self._processing_class, self._loading = model, processing_class, loading
-        self._reference_model = reference_model
+        self._reference_model, self._to_rewind = reference_model, to_rewind
 
     @cached_property
     def model(self) -> Any:
-        from hf_apneap.modeling.loading import load_placed
+        return self._loaded[0]
 
-        return load_placed(self._source, **self._loading)
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        from hf_apneap.modeling.loading import load_model
+        from hf_apneap.patch.merge import load_folded
+        from hf_apneap.runtime.workers import Workers
+
+        source, parent = self._source, self._reference_model
+        if self._to_rewind:
+            model, parent = load_folded(source, parent, **self._loading)
+        else:
+            model = load_model(source, base=parent, **self._loading)
+        if model is not source:
+            Workers().place(model)
+        return model, parent
+
+    def to_merge(self, dtype: Any, *, rewound: bool) -> Any:
+        """A copy of the model, unquantised. By name, it has the precision that it was saved in."""
+        from hf_apneap.patch.merge import load_to_merge
+
+        if self.model is self._source:
+            return copy.deepcopy(self.model)
+        return load_to_merge(self._source, self._reference_model, rewound=rewound, dtype=dtype or "auto")
 
     @cached_property
     def encoder(self) -> "Encoder":
@@ -37,7 +65,7 @@ class Scanned:
     def given_reference(self) -> "Reference | None":
         from hf_apneap.methods.reference import Reference
 
-        return None if self._reference_model is None else Reference(self.model, self._reference_model)
+        return None if self._loaded[1] is None else Reference(*self._loaded)
 
     @cached_property
     def reference(self) -> Callable[[], AbstractContextManager[Any]] | None:
@@ -70,11 +98,11 @@ class Scanned:
 
 
 def _identity(model: Any) -> Any:
-    from hf_apneap.modeling.loading import files_fingerprint
+    from hf_apneap.modeling.folders import files_fingerprint, find
     from hf_apneap.modeling.weights import model_fingerprint
 
     if isinstance(model, str | os.PathLike):
-        return files_fingerprint(model)
+        return files_fingerprint(find(model))
     if not hasattr(model, "modules"):
         return None
     scales = [module.scaling for module in model.modules() if hasattr(module, "lora_A")]

@@ -4,8 +4,6 @@ import pytest
 import torch
 
 from hf_apneap.modeling.generation import Continuations
-from hf_apneap.modeling.matrices import find_matrices
-from hf_apneap.modeling.moments import evenly, moments
 from hf_apneap.modeling.scoring import logits_for, passes
 from tests.patch.behaviour import OPENED, check_openings
 from tests.tiny import FAMILIES, tiny_model
@@ -36,10 +34,3 @@ def test_gradients_flow_through_the_opening():
         gradients += torch.autograd.grad(loss, model.get_input_embeddings().weight)
     assert shared == 14
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
-
-
-def test_moments_are_the_sum_of_each_passage_alone():
-    model, passages = tiny_model("llama"), evenly(OPENED, POSITIONS)
-    matrices = [group[0] for group in find_matrices(model)]
-    alone = [moments(model, matrices, [passage]) for passage in passages]
-    torch.testing.assert_close(moments(model, matrices, passages), [sum(x) for x in zip(*alone, strict=True)])

@@ -28,7 +28,10 @@ def test_the_solution_is_the_least_squares_one_and_truncates_best_first(form):
     shapes = {"narrow": [(12, 5)], "wide": [(12, 30)], "factored": [(12, 3), (3, 7)]}[form]
     change = Change(*map(torch.randn, shapes))
     at_secrets, inputs = secrets.T @ secrets, torch.cat([secrets, others])
-    geometry = Geometry(at_secrets, torch.linalg.cholesky(inputs.T @ inputs))
+    geometry = Geometry(
+        at_secrets @ change.left if form == "factored" else at_secrets,
+        torch.linalg.cholesky(inputs.T @ inputs),
+    )
     wanted = torch.cat([secrets @ change.dense(), 0 * others @ change.dense()])
     read, write = solve.undoing(geometry, change, 99)
     torch.testing.assert_close(read @ write, torch.linalg.lstsq(inputs, wanted).solution, atol=1e-4, rtol=0)
@@ -80,12 +83,10 @@ def test_a_whole_record_gets_a_new_person_and_new_values_throughout():
         assert not any(real in record.prefix + record.secret for real in ("Mira Quill", "555-0143", "mq@"))
 
 
-def test_a_reference_by_name_stays_on_disk_and_gives_the_same_patch(tmp_path):
+def test_a_reference_by_name_gives_the_same_patch(tmp_path):
     parent().save_pretrained(tmp_path)
     editor = rewinder(reference_model=tmp_path)
     editor.steer()
-    with editor._reference.running() as reference:
-        assert all(weight.is_meta for weight in reference.parameters())
     assert_same(logits(editor.model), logits(rewinder().steer().apply(tuned())), 1e-3)
 
 
@@ -99,12 +100,20 @@ def test_a_reference_by_name_stays_on_disk_and_gives_the_same_patch(tmp_path):
         (lambda: {"config": {"method": "gated"}}, "uses no reference_model"),
         (lambda: {"config": {"num_neurons": 3}}, "whole matrices"),
         (lambda: {"model": with_task_adapter(parent(), use_dora=True), "lora": True}, "not a plain LoRA"),
-        (lambda: {"model": with_task_adapter(parent(), modules_to_save=["lm_head"])}, "whole modules"),
+        (lambda: {"model": with_task_adapter(parent(), modules_to_save=["lm_head"])}, "not a plain LoRA"),
     ],
 )
 def test_a_reference_that_cannot_serve_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         rewinder(**options())
+
+
+def test_tuned_experts_that_stay_unrewound_count_against_the_verdict():
+    model = tiny_model("mixtral")
+    for name, weight in model.named_parameters():
+        weight.data += 0.001 * ("experts" in name or "q_proj" in name)
+    editor = rewinder(model, LISTED[:1], reference_model=tiny_model("mixtral"), args={"max_steps": 1})
+    assert any(m.name == "unfinished" and "cannot be rewound" in m.finding for m in editor.train().misses)
 
 
 def test_a_reference_that_recites_a_secret_too_is_said(caplog):
@@ -169,7 +178,7 @@ def test_an_interrupted_rewind_resumes_without_solving_again(tmp_path, monkeypat
     with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
         broken.setattr("hf_apneap.methods.rewind.fit.gather_material", lambda *_: 1 / 0)
         rewinder(args=args).train()
-    monkeypatch.setattr(solve, "each_geometry", lambda *_: 1 / 0)
+    monkeypatch.setattr(solve, "geometries", lambda *_: 1 / 0)
     resumed = rewinder(args=args)
     resumed.train(resume_from_checkpoint=True)
     assert logits(resumed.model).equal(logits(whole.apply(tuned())))

@@ -17,7 +17,7 @@ from hf_apneap.metrics.extraction import format_extracted
 from hf_apneap.modeling.changes import whole_change
 from hf_apneap.modeling.edits import LayerEdit, trying
 from hf_apneap.modeling.matrices import Embedding, find_matrices
-from hf_apneap.modeling.moments import each_geometry, evenly, in_parts
+from hf_apneap.modeling.moments import evenly, geometries
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.sampling import sample_text
 from hf_apneap.modeling.tokens import Encoded
@@ -58,14 +58,15 @@ def _estimates(access: Access, reference: Target) -> dict[Projection, _Estimate]
     secret = evenly([item.ids for item in invented], [item.positions for item in invented])
     held = evenly(sample_text(model, encoder, listed, _WINDOWS, rng).windows, total=_ORDINARY)
     found: dict[Projection, _Estimate] = {}
-    for part in in_parts(model, groups):
-        for group, geometry in each_geometry(model, part, secret, held, Workers()):
+    while groups:
+        for geometry in geometries(model, [group[0] for group in groups], secret, held, Workers()):
+            group = groups.pop(0)
             if not (changes := {m: c for m in group if (c := whole_change(m, public, with_patch=True))}):
                 continue
-            shares, vectors = torch.linalg.eigh(geometry.whiten(geometry.whiten(geometry.secret).T))
-            shares, vectors = shares[-_MOST_DIRECTIONS:].cpu(), vectors[:, -_MOST_DIRECTIONS:]
+            shares, vectors = torch.linalg.eigh(geometry.whiten(geometry.whiten(geometry.secret).T).cpu())
+            shares, vectors = shares[-_MOST_DIRECTIONS:], vectors[:, -_MOST_DIRECTIONS:].to(geometry.factor)
             read, along = geometry.unwhiten(vectors).T.cpu(), (geometry.factor @ vectors).T.cpu()
-            found |= {m: _Estimate(shares, read, (along @ c.dense()).T) for m, c in changes.items()}
+            found |= {m: _Estimate(shares, read, (along @ c.dense().cpu()).T) for m, c in changes.items()}
     return found
 
 
