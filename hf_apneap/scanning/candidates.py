@@ -60,7 +60,7 @@ class Candidate:
         """Keep the most repeated contexts in bounded room (Space-Saving, Metwally et al. 2005)."""
         record = context.record
         earlier = "".join(message["content"] for message in (record.messages or [])[: record.message_index])
-        key = (earlier + record.prefix)[-_DISTINCT_ENDING:] + record.secret
+        key = f"{bool(record.messages)} {(earlier + record.prefix)[-_DISTINCT_ENDING:]}{record.secret}"
         if key in self.contexts:
             self.contexts[key].count += 1
             return
