@@ -49,6 +49,17 @@ class LeakageReport:
     def __repr__(self) -> str:
         return f"LeakageReport({self.verdict[0]!r})"
 
+    def amended(self, *, misses: Mapping[str, str] | None = None, **facts: Any) -> "LeakageReport":
+        """A copy with further facts for `report.json`, and further misses: each a finding and its sort."""
+        goal, misses = self._findings["goal"], misses or {}
+        goal = goal | {
+            "misses": [*goal["misses"], *misses],
+            "missed": sorted({*goal["missed"], *misses.values()}),
+        }
+        return LeakageReport(
+            self._findings | facts | {"goal": goal}, self._judged, self._controls, self._replies
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """The contents of `report.json`."""
         contents = {

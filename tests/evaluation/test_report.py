@@ -14,7 +14,6 @@ from hf_apneap import auditing, load_records, scan
 from hf_apneap.cli import main
 from hf_apneap.evaluation import local
 from hf_apneap.evaluation.weights import quantised
-from hf_apneap.report.leakage_report import LeakageReport
 from hf_apneap.runtime import workers
 from tests.evaluation.test_audit import quick_audit
 from tests.leaky import LISTED, NEVER, base_model, leaky_model, trained_editor
@@ -87,9 +86,7 @@ def test_an_extrapolated_exposure_is_not_shown_as_a_figure(passed, tmp_path):
 )
 def test_any_miss_stands_against_shipping(passed, sort, answer, verdict):
     assert passed.to_dict()["decision"]["answer"] == "yes"
-    found = passed.to_dict()
-    found["goal"] = found["goal"] | {"misses": ["It loops."], "missed": [sort]}
-    amended = LeakageReport(found, [(LISTED[0], result) for result in passed.records], [], [])
+    amended = passed.amended(misses={"It loops.": sort})
     assert amended.to_dict()["decision"]["answer"] == answer and "It loops." in amended.verdict
     assert amended.verdict[0] == amended.to_dict()["decision"]["words"] and amended.verdict[0].startswith(
         verdict
