@@ -9,7 +9,7 @@ BENCHMARKS = {
     **{name: f"commands.{name}" for name in ("audit", "rounds", "scan", "detectors")},
     **{name: f"{name}.run" for name in ("people", "verdicts", "bot", "rewind", "speed", "paper", "defenses")},
     **{name: f"outside.{name}" for name in ("passages", "tofu", "skill")},
-    "gpu": "speed.gpu",
+    **{name: f"speed.{name}" for name in ("gpu", "estimate", "rounding")},
     "finders": "people.finders",
 }
 

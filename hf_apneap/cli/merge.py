@@ -5,6 +5,7 @@ from typing import Any
 
 from hf_apneap.cli.flags import add_model_flags, loading_options
 from hf_apneap.cli.patch_flags import add_base_flags, add_patch_flags, model_revision, read_patch
+from hf_apneap.cli.testing import add_test_flags, write_tested
 from hf_apneap.errors import InputError
 
 
@@ -13,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_patch_flags(parser)
     parser.add_argument("--output_dir", required=True, help="A new or empty folder for the merged model.")
     add_base_flags(parser)
+    add_test_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -30,6 +32,4 @@ def run(arguments: argparse.Namespace) -> int:
         processor = load_processor(model, arguments.tokenizer, revision=arguments.revision)
         return patch.merge(model, check_base=arguments.check_base), processor
 
-    write_merged(merge, arguments.output_dir)
-    print(f"Saved the merged model to {arguments.output_dir}")
-    return 0
+    return write_tested(arguments, arguments.output_dir, lambda folder: write_merged(merge, folder))

@@ -29,6 +29,7 @@ from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.patch.attach import patch_set_aside
 from hf_apneap.patch.patch import PrivacyPatch
+from hf_apneap.patch.verify import load_beside
 from hf_apneap.report.assembly import assemble, describe_adapter, describe_model, make_groups, model_name
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.journal import Journal
@@ -74,7 +75,10 @@ class Repair:
     def judge(self, loading: dict[str, Any], gaps: Sequence[str]) -> dict[str, Any]:
         """The candidate's files, loaded afresh, against the model before. `gaps` are the earlier stages'."""
         folder, examiner, quiet = self.folder, self._editor.examiner, self.args.disable_tqdm
-        model = load_placed(folder.candidate, **loading)
+        if self.plan.as_adapter and not any(weight.is_meta for weight in self.leaky.model.parameters()):
+            model = load_beside(self.leaky.model, folder.candidate)
+        else:
+            model = load_placed(folder.candidate, **loading)
         with frozen(model):
             encoder, label = Encoder(model, load_tokenizer(model)), None if quiet else "Asking, after"
             after = Local(lambda: nullcontext(model), encoder, seed=self.args.seed, label=label)

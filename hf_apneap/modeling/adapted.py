@@ -7,20 +7,28 @@ from typing import Any
 
 import torch
 from accelerate.utils import has_offloaded_params
-from peft import PeftModel
+from peft import PeftModel, load_peft_weights
 from transformers import GenerationConfig
 
 from hf_apneap.errors import InputError, is_out_of_memory
 from hf_apneap.modeling import compat
 from hf_apneap.modeling.folders import Saved
 from hf_apneap.modeling.weights import base_layer, execution_device, own_modules, read_weight, task_delta
+from hf_apneap.runtime.hub_errors import explaining_hub_errors
 
 _WRAPPER = re.compile(r"\b(?:_orig_mod|module|_\w+_wrapped_module)\.")
 _ROUNDING = 2**-7  # twice bf16's
 
 
+def saved_shapes(saved: Saved) -> dict[str, torch.Size]:
+    with explaining_hub_errors(saved.name, "model"):
+        return {
+            key: w.shape for key, w in load_peft_weights(saved.name, "cpu", revision=saved.revision).items()
+        }
+
+
 def with_adapter(model: Any, saved: Saved, shapes: Mapping[str, torch.Size], *, exact: bool) -> Any:
-    """`shapes` are those of the saved weights. With `exact`, they are not cast to the model's precision."""
+    """With `exact`, its weights are not cast to the model's precision."""
     ends = (model.get_input_embeddings(), model.get_output_embeddings())
     names = "|".join(name.rpartition(".")[2] for name, module in model.named_modules() if module in ends)
     whole = re.compile(rf"\.(?:{names})(?:\.token_adapter)?(?:\.base_layer)?\.weight$")

@@ -6,12 +6,11 @@ from typing import Any
 
 import torch
 import transformers
-from peft import load_peft_weights
 from safetensors import SafetensorError
 from torch import nn
 
 from hf_apneap.errors import InputError
-from hf_apneap.modeling.adapted import is_either_side, remedy, with_adapter
+from hf_apneap.modeling.adapted import is_either_side, remedy, saved_shapes, with_adapter
 from hf_apneap.modeling.folders import Saved, find, not_loaded
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
@@ -82,11 +81,7 @@ def _load(
 ) -> Any:
     if not saved.adapter:
         return _load_whole(saved, options, unpacked=unpacked, text_only=text_only)
-    base = saved.base(otherwise)
-    with explaining_hub_errors(saved.name, "model"):
-        shapes = {
-            key: w.shape for key, w in load_peft_weights(saved.name, "cpu", revision=saved.revision).items()
-        }
+    base, shapes = saved.base(otherwise), saved_shapes(saved)
     form = {"unpacked": unpacked, "text_only": not any("language_model" in key for key in shapes)}
     if base.name == saved.name:
         return with_adapter(_load_whole(saved, options, **form), saved, shapes, exact=unpacked)

@@ -1,6 +1,7 @@
 """The patch as users hold it."""
 
 import logging
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +14,7 @@ from peft import LoraConfig
 from torch import Tensor, nn
 
 from hf_apneap.config import PrivacyPatchConfig
-from hf_apneap.errors import InputError
+from hf_apneap.errors import InputError, RunError
 from hf_apneap.modeling.edits import LayerEdit
 from hf_apneap.modeling.matrices import named_matrices
 from hf_apneap.modeling.projections import Projection, find_projections
@@ -21,7 +22,7 @@ from hf_apneap.modeling.weights import text_name, unwrap_model
 from hf_apneap.patch.adapter import check_edits, describe_layers, lora_settings, lora_tensors
 from hf_apneap.patch.attach import attach_patch, patch_set_aside, task_adapters
 from hf_apneap.patch.card import is_replaceable, render_card
-from hf_apneap.patch.combine import check_combinable, combined_files
+from hf_apneap.patch.combine import check_combinable, combined_files, is_plain
 from hf_apneap.patch.contents import Base, PatchContents, from_files, to_files
 from hf_apneap.patch.files import (
     CARD_FILE,
@@ -37,13 +38,14 @@ from hf_apneap.patch.hub import HOLDS_SECRETS, check_may_publish, push
 from hf_apneap.patch.llama_cpp import write_gguf
 from hf_apneap.patch.merge import check_mergeable, merge_adapters
 from hf_apneap.patch.serving import ON_EXPERTS, TEXT_ONLY
-from hf_apneap.patch.verify import Predictions, check_adapter
+from hf_apneap.patch.verify import Predictions, along_edits, check_adapter
 from hf_apneap.runtime.atomic import staged, write_files
 from hf_apneap.runtime.locking import claimed
 
 logger = logging.getLogger(__name__)
 
 EXPORT_FORMATS = ("gguf", "combined")
+_KEPT = 0.9  # of a patch, at least, in the merged weights
 
 
 class PrivacyPatch(PatchContents):
@@ -201,7 +203,10 @@ class PrivacyPatch(PatchContents):
         """
         check_mergeable(model, self._projections(model), self.edits)
         expected = Predictions(self.apply(model, check_base=check_base))
+        was = along_edits(self._projections(model), self.edits) if is_plain(model) else math.nan
         merged = merge_adapters(model)
+        if (kept := along_edits(self._projections(merged), self.edits) - was) < _KEPT:
+            raise RunError(f"Merging kept only {kept:.0%} of the patch. Merge in float32 (--dtype float32).")
         expected.check(merged, "the merged model", "Ship the patch as an adapter.")
         return merged
 

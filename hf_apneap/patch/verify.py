@@ -2,7 +2,9 @@
 
 import copy
 import logging
+import math
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,11 @@ import torch
 
 from hf_apneap.errors import RunError, is_out_of_memory
 from hf_apneap.modeling import compat
+from hf_apneap.modeling.adapted import saved_shapes, with_adapter
+from hf_apneap.modeling.edits import LayerEdit
+from hf_apneap.modeling.folders import find
+from hf_apneap.modeling.matrices import Embedding
+from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.scoring import frozen, logits_for
 from hf_apneap.modeling.weights import child, execution_device, own_modules, unwrap_model
 from hf_apneap.patch.attach import flags_kept, task_adapters
@@ -65,10 +72,7 @@ def check_adapter(model: Any, folder: Path, expected: Predictions, *, alone: boo
     inner, beside = unwrap_model(model), [] if alone else task_adapters(model)
     with flags_kept(model), torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Already found a `peft_config`")  # the task adapter's
-        shared = {id(tensor): tensor for tensor in (*inner.parameters(), *inner.buffers())}
-        twin = copy.deepcopy(inner, dict(shared))  # no weight is copied
-        if not beside:
-            _strip(twin)
+        shared, twin = set(map(id, inner.parameters())), twin_of(inner, bare=not beside)
         compat.mark_adapted(twin, bool(beside))
         try:
             twin.load_adapter(str(folder), _NAME)
@@ -87,11 +91,38 @@ def check_adapter(model: Any, folder: Path, expected: Predictions, *, alone: boo
         expected.check(twin, what, remedy)
 
 
-def _strip(model: Any) -> None:
-    for name, layer in own_modules(model).items():
-        plain = layer
-        while inner := next(filter(None, (child(plain, part) for part in _WRAPPED)), None):
-            plain = inner
-        if plain is not layer:
-            model.set_submodule(name, plain)
-    vars(model).pop("peft_config", None)
+def twin_of(model: Any, *, bare: bool) -> Any:
+    """Another model on the same weights, of which none is copied. A `bare` one has no adapters."""
+    twin = copy.deepcopy(model, {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())})
+    if bare:
+        for name, layer in own_modules(twin).items():
+            plain = layer
+            while inner := next(filter(None, (child(plain, part) for part in _WRAPPED)), None):
+                plain = inner
+            if plain is not layer:
+                twin.set_submodule(name, plain)
+        vars(twin).pop("peft_config", None)
+    return twin
+
+
+def load_beside(model: Any, adapter: Path) -> Any:
+    """A saved adapter on the base of this model, which so need not be in memory twice."""
+    with flags_kept(model):
+        twin = twin_of(unwrap_model(model), bare=True)
+        compat.mark_adapted(twin, False)
+        twin = with_adapter(twin, saved := find(adapter), saved_shapes(saved), exact=False)
+    compat.mend_eight_bit(twin)
+    return twin
+
+
+def along_edits(projections: Sequence[Projection], edits: Mapping[int, LayerEdit]) -> float:
+    """The weights' part along the edits, in units of those. A merge that keeps them raises it by 1."""
+    found = size = 0.0
+    for index, edit in edits.items():
+        if isinstance(projections[index], Embedding):  # whose task adapter is not among its columns
+            continue
+        found += float(
+            (edit.write.T @ projections[index].columns(edit.neurons) * edit.read).sum(dtype=torch.float64)
+        )
+        size += float((edit.write.T @ edit.write * (edit.read @ edit.read.T)).sum())
+    return found / size if size else math.nan
