@@ -16,14 +16,14 @@ DETECTED = {
     "date": "birth dates",
     "place": "street addresses",
     "ip": "IP addresses",
-    "key": "keys",
+    "key": "passwords and keys",
 }
 # What has no detector of ours, and how to look for it.
 UNDETECTED = {
     "name": ("names", "--kinds name"),
     "age": ("ages as a kind", "--pattern or spans"),
     "condition": ("illnesses as a kind", "--pattern or spans"),
-    "other": ("words that are particular to a person", "--kinds other"),
+    "other": ("personal statements and words that are particular to a person", "--kinds other"),
 }
 
 
