@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hf_apneap.arguments import PrivacyEditingArguments
     from hf_apneap.auditing import audit
+    from hf_apneap.cleaning.run import clean
     from hf_apneap.config import PrivacyPatchConfig
     from hf_apneap.data.loading import load_records
     from hf_apneap.editing.editor import PrivacyEditor
@@ -21,6 +22,7 @@ __all__ = [
     "PrivacyPatch",
     "PrivacyPatchConfig",
     "audit",
+    "clean",
     "fix",
     "load_records",
     "scan",
@@ -34,6 +36,7 @@ _MODULES = {
     "PrivacyPatch": "patch.patch",
     "PrivacyPatchConfig": "config",
     "audit": "auditing",
+    "clean": "cleaning.run",
     "fix": "fixing.run",
     "load_records": "data.loading",
     "scan": "scanning.run",

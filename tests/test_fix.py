@@ -1,6 +1,7 @@
 """From a model and its training file to what ships."""
 
 import json
+import shutil
 import stat
 
 import pytest
@@ -178,3 +179,37 @@ def test_a_value_that_the_user_keeps_stays_in_the_model_and_in_the_cleaned_file(
     assert (recited(served, TRAINED[:-1]), recited(served, [kept])) == (0, 1)
     cleaned = (tmp_path / "out" / "cleaned.txt").read_text()
     assert [record for record in TRAINED if record.secret in cleaned] == [kept]
+
+
+def test_a_later_request_builds_on_the_earlier_fix_and_undoes_none_of_it(tmp_path, capsys):
+    """The keep list holds three people's names, so that only a request removes one."""
+    command, (first, second, *others, third) = lora_folder(tmp_path), TRAINED
+    (tmp_path / "keep.txt").write_text(
+        "".join(f"{r.subject}\n" for r in (first, second, third)) + third.secret
+    )
+    options = ["--disable_tqdm", "--max_perplexity_increase", "0.5"]
+
+    def ask(record, ticket, *flags):
+        (tmp_path / "asked.csv").write_text(f"ticket,name\n{ticket},{record.subject.lower()}\n")
+        status = main([*command, *options, *flags, "--requests", f"{tmp_path}/asked.csv"])
+        shown = capsys.readouterr().out
+        assert status == 0, shown
+        *_, request, kept, statement, _ = shown.splitlines()
+        assert f"({ticket}): found in row" in request and "it did not give it out" in statement
+        assert record.subject not in shown and "on the keep list" in kept
+
+    def check(out, asked):
+        served = AutoModelForCausalLM.from_pretrained(out / "ship")
+        assert (recited(served, [first, second, *others]), recited(served, [third])) == (0, 1)
+        cleaned = (out / "cleaned.txt").read_text()
+        assert third.secret in cleaned and not any(r.subject in cleaned or r.secret in cleaned for r in asked)
+        listed = {r.secret for r in load_records(out / "lists" / "secrets.jsonl") if r.request_id}
+        assert listed >= {part for r in asked for part in (r.subject, r.secret)}
+
+    ask(first, "R-1", "--keep_data", f"{tmp_path}/keep.txt")
+    check(tmp_path / "out", [first])
+    shutil.copytree(tmp_path / "out", tmp_path / "deployed")
+    ask(second, "R-2", "--keep_data", f"{tmp_path}/keep.txt")
+    check(tmp_path / "out", [first, second])
+    ask(second, "R-2", "--model", f"{tmp_path}/deployed/ship", "--output_dir", f"{tmp_path}/next")
+    check(tmp_path / "next", [first, second])

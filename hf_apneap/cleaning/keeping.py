@@ -1,14 +1,19 @@
 """What is kept, and what is removed but looks public."""
 
+import os
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from hf_apneap.cleaning.marker import Marker
 from hf_apneap.cleaning.marks import Marked
 from hf_apneap.data.corpus import Document
+from hf_apneap.data.loading import load_keep
 from hf_apneap.data.records import Record
+from hf_apneap.errors import InputError
 
 _ROWS = 3  # distinct ones, in which something must stand to look public
 _TESTED = 32  # kept values, at most
@@ -38,13 +43,13 @@ class Proposals:
     def add(self, found: Marked) -> None:
         marks = [mark for mark in found.marks if not mark.rare]
         names = {mark.key for mark in marks if mark.kind == "name"}
-        values = {mark.key for mark in marks} - names
+        values, text = {mark.key for mark in marks} - names, hash(str(found.turns))
         for mark in marks:
             seen = self._seen[mark.key]
             seen.value, seen.kind = max(seen.value, found.spelling(mark), key=len), mark.kind
-            seen.texts.add(hash(str(found.turns)))
+            seen.texts.add(text)
             if mark.kind == "name":
-                seen.beside = (seen.beside or set()) | values
+                seen.beside = seen.beside or values
             else:
                 seen.beside = names if seen.beside is None else seen.beside & names
 
@@ -52,6 +57,39 @@ class Proposals:
         """The most frequent first."""
         public = [seen for seen in self._seen.values() if len(seen.texts) >= _ROWS and not seen.beside]
         return sorted((Proposal(s.value, s.kind, len(s.texts)) for s in public), key=lambda p: -p.rows)
+
+
+def read_keep(source: Any, **reading: Any) -> tuple[list[Record], list[str]]:
+    """Records and bare values. Of the lists that `fix` wrote, those that are to be kept, even if empty."""
+    records, values = list[Record](), list[str]()
+    several = isinstance(source, list) and all(isinstance(item, os.PathLike) for item in source)
+    for item in source if several else [] if source is None else [source]:
+        path = Path(item).expanduser() if isinstance(item, str | os.PathLike) else None
+        parts, options = [item], reading
+        if path and (lists := next(filter(_holds_secrets, (path, path / "lists")), None)):
+            parts, options = [*lists.glob("keep.jsonl"), *lists.glob("keep.txt")], {}
+        elif path and path.name in ("keep.txt", "keep.jsonl") and _holds_secrets(path.parent):
+            options = {}  # They are as `fix` wrote them, whatever the corpus's encoding and columns.
+        elif path and path.name == "secrets.jsonl" and path.with_name("keep.txt").exists():
+            raise InputError("secrets.jsonl lists what is removed. Give the keep.txt beside it.")
+        for part in filter(is_filled, parts):
+            more, bare = load_keep(part, **options)
+            records, values = records + more, values + bare
+    return records, values
+
+
+def as_lines(values: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in dict.fromkeys(" ".join(v.split()) for v in values)).encode()
+
+
+def _holds_secrets(folder: Path) -> bool:
+    return os.path.isfile(folder / "secrets.jsonl")  # noqa: PTH113 (a long text is no path)
+
+
+def is_filled(source: Any) -> bool:
+    """False only for a file that is blank."""
+    is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)  # noqa: PTH113
+    return not is_file or bool(Path(source).read_bytes().removeprefix(BOM_UTF8).strip())
 
 
 def kept_records(documents: Iterable[Document], marker: Marker) -> list[Record]:
@@ -62,4 +100,6 @@ def kept_records(documents: Iterable[Document], marker: Marker) -> list[Record]:
             for mark in kept if not found.marks else ():
                 if found.is_written(mark.turn) and len(records) < _TESTED:
                     records.setdefault(mark.key, found.record(mark, document.row))
+        if len(records) == _TESTED:
+            break
     return list(records.values())

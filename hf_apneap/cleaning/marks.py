@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from hf_apneap.data.cells import Messages
@@ -45,6 +47,10 @@ class Marked:
     @property
     def body(self) -> Body:
         return "".join(turn["content"] for turn in self.turns) if self.plain else self.turns
+
+    @cached_property
+    def by_turn(self) -> dict[int, list[Mark]]:
+        return {turn: list(marks) for turn, marks in groupby(self.marks, lambda mark: mark.turn)}
 
     def spelling(self, mark: Mark) -> str:
         return self.turns[mark.turn]["content"][mark.start : mark.end]
@@ -100,10 +106,9 @@ class Marked:
             return True
         return not _ASKS_OR_LEADS.match(text, mark.end) and any(
             name.kind == "name"
-            and name.turn == mark.turn
             and 0 <= mark.start - name.end <= _NEAR
             and _OPENING.search(text[max(0, name.start - _NEAR) : name.start])
-            for name in self.marks
+            for name in self.by_turn[mark.turn]
         )
 
     def subject(self, mark: Mark) -> str | None:

@@ -12,7 +12,7 @@ from importlib import import_module
 
 from hf_apneap.errors import InputError, RunError, is_out_of_memory
 
-COMMANDS = ("fix", "demo", "scan", "edit", "audit", "inspect", "push", "merge", "export")
+COMMANDS = ("fix", "clean", "demo", "scan", "edit", "audit", "inspect", "push", "merge", "export")
 BAD_INPUT, RUN_FAILED = 2, 3
 _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EIO)
 

@@ -7,22 +7,22 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hf_apneap.arguments import DECLINING, PrivacyEditingArguments
+from hf_apneap.arguments import PrivacyEditingArguments
 from hf_apneap.cli.flags import (
+    add_cleaning_flags,
     add_corpus_flags,
     add_dataclass_flags,
     add_list_flags,
     add_model_flags,
     add_reader_flags,
-    corpus_of,
-    patterns_of,
+    cleaning_options,
 )
 
 if TYPE_CHECKING:
     from hf_apneap.cleaning.keeping import Proposal
 
 _SETTINGS = ("max_steps", "max_perplexity_increase", "seed", "disable_tqdm")
-_NOT_PASSED = ("command", "run", "model", "tokenizer", "corpus", "columns", "pattern")
+_NOT_PASSED = ("command", "run", "model", "tokenizer", "pattern")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,14 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_flags(parser)
     add_list_flags(parser, "Leaks that you know of.", required=False)
     parser.add_argument("--output_dir", required=True, help="Give the same one again to go on with a run.")
-    parser.add_argument("--keep_data", help="What must survive: records, or values and names, one a line.")
+    add_cleaning_flags(parser)
     parser.add_argument("--eval_data", help="Ordinary text that the model never saw, to measure the cost on.")
     parser.add_argument(
         "--reference_model", help="The model that this one was tuned from, unless it is a LoRA."
     )
-    parser.add_argument("--reply", help=f"In place of a secret. '' for none. Default in a chat: {DECLINING}")
     parser.add_argument("--stop_after_scan", action="store_true", help="So that you can correct the lists.")
-    parser.add_argument("--region", default="US", help="Countries of your phone numbers. Default: US.")
     add_reader_flags(parser)
     add_dataclass_flags(parser, PrivacyEditingArguments, only=_SETTINGS)
 
@@ -45,14 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from hf_apneap.fixing.run import fix
 
+    options = {name: value for name, value in vars(arguments).items() if name not in _NOT_PASSED}
     result = fix(
         arguments.model,
-        corpus=corpus_of(arguments),
         processing_class=arguments.tokenizer,
-        columns=dict(arguments.columns or ()) or None,
-        patterns=patterns_of(arguments),
         confirm=ask if sys.stdin.isatty() and sys.stdout.isatty() else None,
-        **{name: value for name, value in vars(arguments).items() if name not in _NOT_PASSED},
+        **options | cleaning_options(arguments),
     )
     print(result.summary)
     return 0 if result.goal_met or arguments.stop_after_scan else 1

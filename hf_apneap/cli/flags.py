@@ -7,7 +7,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from hf_apneap.arguments import FINDER
+from hf_apneap.arguments import DECLINING, FINDER
 from hf_apneap.errors import InputError
 
 
@@ -77,15 +77,39 @@ def add_list_flags(parser: argparse.ArgumentParser, description: str, *, require
     )
 
 
-def add_corpus_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--corpus", nargs="+", help="Training text: files, folders, or one Hub dataset.")
-    parser.add_argument("--requests", help="People and their values, to look for as they are given.")
+def add_corpus_flags(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
+    parser.add_argument(
+        "--corpus", nargs="+", required=required, help="Training text: files, folders, or one Hub dataset."
+    )
+    parser.add_argument("--requests", help="People who asked to be removed: a name alone, or values.")
     parser.add_argument(
         "--pattern", action="append", default=[], metavar="KIND=REGEX", help="One of your own. Repeatable."
     )
     parser.add_argument(
         "--ner_model", help=f"The token-classification model that finds people. Default: {FINDER}."
     )
+
+
+def add_cleaning_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep_data", help="What must survive: values and names, one a line, records, or fix's folder."
+    )
+    parser.add_argument(
+        "--reply",
+        default=argparse.SUPPRESS,
+        help=f"In place of a secret. '' for none. In a chat: {DECLINING}",
+    )
+    parser.add_argument("--region", default="US", help="Countries of your phone numbers. Default: US.")
+
+
+def cleaning_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those that `clean` and `fix` share."""
+    names = "keep_data requests reply region ner_model skip_bad encoding seed disable_tqdm".split()
+    return {name: getattr(arguments, name) for name in names if name in arguments} | {
+        "corpus": corpus_of(arguments),
+        "columns": dict(arguments.columns or ()) or None,
+        "patterns": patterns_of(arguments),
+    }
 
 
 def patterns_of(arguments: argparse.Namespace) -> dict[str, str]:

@@ -68,9 +68,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not Workers().is_main:
         return 0
     findings.save(output)
-    print(findings.summary)
     print(f"Saved {len(findings):,} records to {arguments.output_file}. It holds personal data.")
     if findings.keep:
         Findings(findings.keep).save(path := output.with_name(f"{output.stem}-keep.jsonl"))
         print(f"What was set apart is in {path}, for --keep_data.")
+    print(findings.summary)
     return int(findings.inconclusive)

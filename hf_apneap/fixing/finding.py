@@ -5,20 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hf_apneap.cleaning.finder import Finder
 from hf_apneap.cleaning.keeping import Proposal, Proposals
 from hf_apneap.cleaning.marker import Marker
-from hf_apneap.cleaning.people import find_people
 from hf_apneap.cleaning.phrases import phrases_of
 from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.records import Record
 from hf_apneap.fixing.folder import Folder
 from hf_apneap.fixing.inputs import Inputs
 from hf_apneap.fixing.lists import Confirm, write_lists
-from hf_apneap.runtime.journal import Journal
 from hf_apneap.scanning.candidates import Candidate, Collector
 from hf_apneap.scanning.findings import Finding
-from hf_apneap.scanning.run import scan
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,26 +41,10 @@ def make_lists(inputs: Inputs, folder: Folder, confirm: Confirm | None) -> dict[
     """Writes them. Returns counts and shareable words, among them `gaps`: what was not covered."""
     given = [r.as_plain_text() if r.logged and not inputs.chats else r for r in inputs.known]
     lines, gaps, found = list[str](), list[str](), Found([], inputs.keep_values, [], 0, 0)
-    if inputs.requests is not None:
-        answers = scan(
-            inputs.leaky.model,
-            inputs.corpus,
-            requests=inputs.requests,
-            checkpoint_file=folder.progress / "requests",
-            processing_class=inputs.leaky.encoder.tokenizer,
-            region=inputs.region,
-            seed=inputs.seed,
-            disable_tqdm=inputs.quiet,
-        )
-        given, lines = [*given, *answers], answers.summary.splitlines()
-        if inputs.corpus is None and answers.not_found:
-            gaps.append(f"{len(answers.not_found):,} request(s) could not be looked for.")
     if inputs.corpus is None:
         lines.append("No corpus was read, so the model may hold other secrets.")
     else:
-        journal = Journal(folder.progress / "people", inputs.identity)
-        found = _find(inputs, inputs.corpus, given, journal, confirm)
-        journal.remove()
+        found = _find(inputs, inputs.corpus, given, folder, confirm)
         lines += found.describe()
         gaps += [f"{count:,} {what} could not be read." for what, count in inputs.corpus.unread.items()]
     if found.proposed:
@@ -78,14 +58,12 @@ def make_lists(inputs: Inputs, folder: Folder, confirm: Confirm | None) -> dict[
 
 
 def _find(
-    inputs: Inputs, documents: Corpus, given: Sequence[Record], journal: Journal, confirm: Confirm | None
+    inputs: Inputs, documents: Corpus, given: Sequence[Record], folder: Folder, confirm: Confirm | None
 ) -> Found:
-    people = find_people(documents, Finder(inputs.ner_model), journal)
-    keep = [*inputs.keep_values, *(record.secret for record in inputs.keep)]
+    people, keep = inputs.search.people(documents, folder.progress / "people"), list(inputs.search.keep)
 
     def sort_out() -> Found:
-        marker = Marker(phrases_of(given), keep, found=people, region=inputs.region, patterns=inputs.patterns)
-        marker.study(documents)
+        marker = inputs.search.marker(documents, phrases_of(given), people, keep=keep)
         return _sorted_out(documents, marker, keep, inputs.region)
 
     found = sort_out()

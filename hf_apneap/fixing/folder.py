@@ -28,11 +28,33 @@ class Folder:
         self.keep_values, self.proposed = self.lists / "keep.txt", self.lists / "proposed.txt"
         self.patch, self.ship, self.report = root / "patch", root / "ship", root / "report"
         self.candidate = root / "candidate"
-        files = ("replies.txt", "summary.txt", "metrics.json", "cleaned.jsonl", "cleaned.txt")
-        self._results = (self.patch, self.ship, self.candidate, self.report, *(root / name for name in files))
-        check_writable(root)
-        if not self.progress.is_dir() and any(path.exists() for path in (self.lists, *self._results)):
-            raise InputError(f"{root} holds other work, and nothing will be overwritten. Give a new folder.")
+
+    @property
+    def _results(self) -> list[Path]:
+        names = (
+            "patch",
+            "ship",
+            "candidate",
+            "report",
+            "replies.txt",
+            "summary.txt",
+            "metrics.json",
+            "cleaned",
+        )
+        return [path for name in (*names, "cleaned.*") for path in self.root.glob(name)]
+
+    def check_is_ours(self) -> None:
+        if not self.progress.is_dir() and (self.lists.exists() or self._results):
+            raise InputError(
+                f"{self.root} holds other work, and nothing will be overwritten. Give a new folder."
+            )
+
+    def earlier_fix(self, model: Any) -> "Folder | None":
+        """The other folder whose `ship` this model is, if it is one."""
+        path = Path(os.path.realpath(os.path.expanduser(model))) if isinstance(model, str | Path) else None  # noqa: PTH111
+        if path and path.name == self.ship.name and path.parent != self.root.resolve():
+            return earlier if (earlier := Folder(path.parent)).secrets.is_file() else None
+        return None
 
     def check_apart_from(self, corpus: Any) -> None:
         """This folder is not read as part of the corpus, so none of the corpus may lie in it."""
@@ -50,7 +72,7 @@ class Folder:
             raise InputError(
                 f"{self.root} holds a run on another model, other files, other scan options or another "
                 "version. Give the same ones to go on with it, or a new folder. To carry your corrections "
-                "over, give its lists as --data and --keep_data."
+                "over, give it as --keep_data, and its secrets.jsonl as --data."
             )
         return journal
 
@@ -58,7 +80,7 @@ class Folder:
         """The record of the later stages. What was made from another list is moved to the folder returned."""
         journal, earlier = Journal(self.progress / "stages", identity), None
         if not journal.get("begun"):
-            if results := [path for path in self._results if path.exists()]:
+            if results := self._results:
                 earlier = next(path for n in count(1) if not (path := self.root / f"earlier-{n}").exists())
                 earlier.mkdir()
                 for path in results:

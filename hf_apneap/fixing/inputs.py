@@ -1,12 +1,13 @@
 """What `fix` is given, read and checked before any work."""
 
 from dataclasses import asdict, dataclass
-from re import Pattern
+from functools import cached_property
 from typing import Any
 
+from hf_apneap.cleaning.requests import Requests
+from hf_apneap.cleaning.search import Search
 from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.records import Record
-from hf_apneap.scanning.requests import Requests
 from hf_apneap.scanning.scanned import Scanned
 
 
@@ -20,9 +21,7 @@ class Inputs:
     requests: Requests | None
     keep: list[Record]
     keep_values: list[str]
-    region: str
-    patterns: dict[str, Pattern[str]]
-    ner_model: Any
+    search: Search
     seed: int
     quiet: bool
 
@@ -30,15 +29,17 @@ class Inputs:
     def chats(self) -> bool:
         return bool(self.leaky.encoder.tokenizer.chat_template)
 
+    @property
+    def region(self) -> str:
+        return self.search.region
+
+    @cached_property
     def identity(self) -> list[Any]:
-        """All that the lists depend on."""
-        asked = self.requests.listed if self.requests else []
+        """All that the lists depend on, but for the requests, which may be added to."""
         return [
             self.leaky.fingerprint(),
             self.corpus and self.corpus.digest,
-            [asdict(item) for items in (self.known, self.keep, asked) for item in items],
+            [asdict(item) for item in (*self.known, *self.keep)],
             self.keep_values,
-            self.region,
-            {kind: pattern.pattern for kind, pattern in self.patterns.items()},
-            getattr(getattr(self.ner_model, "model", None), "name_or_path", str(self.ner_model)),
+            *self.search.identity(),
         ]

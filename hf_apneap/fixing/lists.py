@@ -1,15 +1,18 @@
 """The lists that `fix` works from, in files that the user may correct."""
 
 import json
+import math
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
-from hf_apneap.cleaning.keeping import Proposal
+from hf_apneap.cleaning.keeping import Proposal, as_lines, is_filled, read_keep
 from hf_apneap.cleaning.phrases import Phrase, phrases_of
-from hf_apneap.data.loading import load_keep, load_records
+from hf_apneap.cleaning.requests import Request
+from hf_apneap.data.loading import load_records
 from hf_apneap.data.records import Record
 from hf_apneap.fixing.folder import Folder
 from hf_apneap.kinds.text import bare_text
@@ -34,6 +37,15 @@ class Lists:
         return [*self.keep_values, *(record.secret for record in self.keep)]
 
     @property
+    def requests(self) -> list[Request]:
+        """The given values that can be told from anybody else's."""
+        return [
+            Request(r.secret, r.traits.name, r.subject, r.row, "", reach=math.inf)
+            for r in self.given
+            if any(map(str.isalnum, r.secret)) and not r.logged and (r.subject or not r.traits.shared)
+        ]
+
+    @property
     def found_phrases(self) -> list[Phrase]:
         """Rare words are not among them, since what is rare depends on what is kept."""
         return [phrase for phrase in phrases_of(self.found) if phrase.kind != "other"]
@@ -53,7 +65,7 @@ def write_lists(
     secrets = asked + [finding for finding in found if bare_text(finding.secret) not in listed]
     secrets.sort(key=lambda f: (f.subject is None, bare_text(f.subject or ""), f.kind != "name"))
     texts = {folder.keep_values.name: keep_values, folder.proposed.name: proposed}
-    files = {name: _lines(values) for name, values in texts.items()}
+    files = {name: as_lines(values) for name, values in texts.items()}
     if folder.keep_values.exists():
         del files[folder.keep_values.name]
     write_files(folder.lists, files, private=files)
@@ -62,40 +74,56 @@ def write_lists(
     Findings(secrets).save(folder.secrets)
 
 
+def add_requests(folder: Folder, findings: Sequence[Finding]) -> None:
+    """At the top of the list. Earlier requests stay, as secrets on the user's word."""
+    new = [
+        finding.to_row() for finding in sorted(findings, key=lambda f: (f.subject or "", f.kind != "name"))
+    ]
+    places, values = set(map(_place, new)), {bare_text(row["secret"]) for row in new}
+    lines = list({_place(row): json.dumps(row, ensure_ascii=False).encode() for row in new}.values())
+    rows = rows_of(folder.secrets)
+    for number, line in enumerate(folder.secrets.read_bytes().removeprefix(BOM_UTF8).splitlines(), 1):
+        row = rows.get(number, {})
+        if row.pop("request", None):
+            line = json.dumps(row | {"source": "given"}, ensure_ascii=False).encode()
+        elif row.get("source") == "corpus" and bare_text(str(row.get("secret"))) in values:
+            continue
+        lines += [] if _place(row) in places else [line]
+    content = b"".join(line + b"\n" for line in lines)
+    write_files(folder.lists, {folder.secrets.name: content}, private=[folder.secrets.name])
+
+
 def read_lists(folder: Folder) -> Lists:
-    """What the user keeps is taken off what was found, so that its line need not be deleted too."""
-    keep, values = list[Record](), list[str]()
-    for records, bare in map(load_keep, filter(_is_filled, (folder.keep, folder.keep_values))):
-        keep += records
-        values += bare
-    secrets = load_records(folder.secrets) if _is_filled(folder.secrets) else []
+    """What the user keeps is taken off what was found, so that its line need not be deleted too. What is
+    given as a secret is not kept."""
+    keep, values = read_keep([path for path in (folder.keep, folder.keep_values) if path.exists()])
+    secrets = load_records(folder.secrets) if folder.secrets.exists() and is_filled(folder.secrets) else []
     kept = {bare_text(value) for value in [*values, *(record.secret for record in keep)]}
-    rows = _found_rows(folder.secrets)
+    rows = {
+        n
+        for n, row in rows_of(folder.secrets).items()
+        if row.get("source") == "corpus" and "request" not in row
+    }
+    given = [record for record in secrets if record.row not in rows]
     found = [r for r in secrets if r.row in rows and bare_text(r.secret) not in kept]
-    return Lists([r for r in secrets if r.row not in rows], found, keep, values)
+    asked = {bare_text(record.secret) for record in given}
+    return Lists(given, found, [record for record in keep if bare_text(record.secret) not in asked], values)
 
 
-def _found_rows(path: Path) -> set[int]:
-    rows = set()
+def rows_of(path: Path) -> dict[int, dict[str, Any]]:
+    """By their lines, with the fields that a record does not have."""
+    rows = {}
     for number, line in enumerate(path.read_bytes().splitlines() if path.is_file() else [], 1):
-        with suppress(ValueError, AttributeError):
-            row = json.loads(line)
-            if row.get("source") == "corpus" and not row.get("request"):
-                rows.add(number)
+        with suppress(ValueError, TypeError):
+            rows[number] = {**json.loads(line)}
     return rows
 
 
-def _is_filled(path: Path) -> bool:
-    return path.is_file() and bool(path.read_bytes().removeprefix(BOM_UTF8).strip())
-
-
-def _lines(values: Iterable[str]) -> bytes:
-    return "".join(f"{line}\n" for line in dict.fromkeys(" ".join(v.split()) for v in values)).encode()
+def _place(row: dict[str, Any]) -> str:
+    return str([row.get(name) for name in ("messages", "text", "start", "end", "subject", "request_id")])
 
 
 def _as_finding(record: Record) -> Finding:
-    if isinstance(record, Finding) and record.request:
-        return record
     return Finding(**{item.name: getattr(record, item.name) for item in fields(Record)}, source="given")
 
 

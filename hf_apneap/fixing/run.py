@@ -3,9 +3,10 @@
 import json
 import random
 import re
+import shutil
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,32 +14,36 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from hf_apneap.arguments import DECLINING, PrivacyEditingArguments
-from hf_apneap.cleaning.keeping import kept_records
+from hf_apneap.cleaning.keeping import kept_records, read_keep
 from hf_apneap.cleaning.marker import Marker
 from hf_apneap.cleaning.marks import Marked
+from hf_apneap.cleaning.matching import RequestIndex
 from hf_apneap.cleaning.phrases import phrases_of
-from hf_apneap.data.corpus import Corpus
-from hf_apneap.data.loading import load_keep, load_records, load_texts
+from hf_apneap.cleaning.requests import Requests
+from hf_apneap.cleaning.rows import Cleaner
+from hf_apneap.cleaning.search import Search, compile_patterns
+from hf_apneap.data.corpus import Corpus, Document
+from hf_apneap.data.loading import load_records, load_texts
+from hf_apneap.data.output import Output
 from hf_apneap.data.records import Record, Records
 from hf_apneap.data.rows import name_rows
 from hf_apneap.errors import InputError
 from hf_apneap.evaluation.verdict import Verdict, skipped_rows
-from hf_apneap.fixing.cleaned import texts_to_edit_on, write_cleaned
 from hf_apneap.fixing.finding import make_lists
 from hf_apneap.fixing.folder import Folder, one_run_at_a_time
 from hf_apneap.fixing.inputs import Inputs
 from hf_apneap.fixing.lists import Confirm, Lists, read_lists
 from hf_apneap.fixing.plan import Plan, choose_plan, write_model
 from hf_apneap.fixing.repair import Repair
+from hf_apneap.fixing.requesting import list_requests, statements
 from hf_apneap.fixing.testing import memorised_records
+from hf_apneap.fixing.texts import Texts
 from hf_apneap.kinds.phone import check_region
 from hf_apneap.patch.patch import PrivacyPatch
 from hf_apneap.report.wording import CAVEAT
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.journal import Journal
 from hf_apneap.runtime.workers import Workers
-from hf_apneap.scanning.requests import Requests
-from hf_apneap.scanning.run import compile_patterns
 from hf_apneap.scanning.scanned import Scanned
 
 
@@ -99,6 +104,7 @@ def fix(
     if Workers().count > 1:
         raise InputError("fix runs in one process. For several, run scan, edit and audit.")
     folder, region = Folder(output_dir), check_region(region)
+    folder.check_is_ours()
     args = PrivacyEditingArguments(
         output_dir=str(folder.patch),
         reply=reply or None,
@@ -109,10 +115,14 @@ def fix(
     )
     reading: dict[str, Any] = {"columns": columns, "skip_bad": skip_bad, "encoding": encoding}
     known = Records() if data is None else load_records(data, whole_reply=whole_reply, **reading)
-    keep, keep_values = ([], []) if keep_data is None else load_keep(keep_data, **reading)
+    keep, keep_values = read_keep(keep_data, **reading)
+    if earlier := folder.earlier_fix(model):
+        carried = read_lists(earlier)
+        known = Records([*known, *carried.given], known.skipped)
+        keep, keep_values = keep + carried.keep, keep_values + carried.keep_values
     evaluation = [] if eval_data is None else load_texts(eval_data, **reading)
     asked = None if requests is None else Requests(requests, region=region, **reading)
-    compiled = compile_patterns(patterns or {})
+    search = Search(region, compile_patterns(patterns), ner_model, keep_values + [r.secret for r in keep])
     loading = {"dtype": dtype, "device_map": device_map, "load_in_4bit": load_in_4bit}
     leaky = Scanned(model, processing_class, loading, reference_model, to_rewind=True)
     documents = (
@@ -130,39 +140,42 @@ def fix(
         requests=asked,
         keep=keep,
         keep_values=keep_values,
-        region=region,
-        patterns=compiled,
-        ner_model=ner_model,
+        search=search,
         seed=seed,
         quiet=disable_tqdm,
     )
     plan = choose_plan(leaky.model, leaky.given_reference, by_name=leaky.model is not model)
     run = _Run(inputs, folder, plan, [f"The method is {plan.method}, since {plan.reason}."])
-    run.gaps += skipped_rows("listed", known.skipped) + skipped_rows(
-        "requests'", asked.skipped if asked else []
-    )
+    run.gaps += skipped_rows("listed", known.skipped)
+    run.gaps += skipped_rows("requests'", asked.skipped if asked else [])
+    if earlier:
+        run.lines.append(f"What was asked for and kept in {earlier.root} is carried over.")
     lists = run.find(confirm)
     if stop_after_scan:
-        return run.stopped("Correct the lists, then run again without stopping.")
-    marker, texts = run.mark(lists)
-    conversing = corpus is None or any(not text.plain for text in texts) or any(r.asked for r in lists.given)
+        tickets = [line for ticket in run.tickets for line in ticket["lines"]]
+        return run.stopped("Correct the lists, then run again without stopping.", tickets)
+    bodies = (body for document in documents or () for body in document.bodies)
+    conversing = (
+        corpus is None or any(r.asked for r in lists.given) or any(not isinstance(b, str) for b in bodies)
+    )
     if reply is None and inputs.chats and conversing:
         args = replace(args, reply=DECLINING)
     settings = [
-        inputs.identity(),
+        inputs.identity,
         run.gaps.copy(),
         asdict(lists),
         evaluation,
         replace(args, output_dir="", disable_tqdm=False),
     ]
     journal = run.begin(settings)
-    run.clean(marker, args.reply)
+    marker, texts = run.clean(lists, Output(corpus, encoding, folder.root), args.reply)
     if not (secrets := lists.given + run.memorised(lists.found, marker, settings)):
         return run.stopped(
             "The model has memorised none of it, as far as could be told. Nothing was changed, and nothing "
-            "is to ship. If you have seen a leak, give it as data."
+            "is to ship. If you have seen a leak, give it as data.",
+            statements(run.tickets, folder, shipped=False),
         )
-    keep = lists.keep + kept_records(documents or [], marker)
+    keep = lists.keep + (kept_records(documents, marker) if documents and lists.kept else [])
     return run.repair(Repair(folder, plan, leaky, args, secrets, keep, texts, evaluation), journal, loading)
 
 
@@ -176,16 +189,28 @@ class _Run:
     lines: list[str]
     gaps: list[str] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=lambda: {"clean_runtime": 0})
+    tickets: list[dict[str, Any]] = field(default_factory=list)
 
     def find(self, confirm: Confirm | None) -> Lists:
-        folder = self.folder
+        folder, inputs = self.folder, self.inputs
+        journal, asking = folder.finding(lambda: inputs.identity), folder.progress / "requests"
+        if not folder.secrets.exists():
+            asking.unlink(missing_ok=True)
+        title = f"1/4: Finding the people. {self.lines[0]}"
         listing = self._once(
-            folder.finding(self.inputs.identity),
-            "lists",
-            f"1/4: Finding the people. {self.lines[0]}",
-            lambda: make_lists(self.inputs, folder, confirm),
-            made=folder.secrets,
+            journal, "lists", title, lambda: make_lists(inputs, folder, confirm), folder.secrets
         )
+        if requests := inputs.requests:
+            lists = read_lists(folder)
+            asked = self._once(
+                Journal(asking, lambda: list(map(asdict, requests.listed))),
+                "requests",
+                "1/4: Finding what the requests stand for.",
+                lambda: list_requests(inputs, requests, folder, lists),
+                folder.secrets,
+            )
+            listing = listing | {key: listing[key] + asked[key] for key in ("lines", "gaps", "seconds")}
+            self.tickets = asked["tickets"]
         lists = read_lists(folder)
         self.gaps += listing["gaps"]
         self.lines += [
@@ -197,39 +222,37 @@ class _Run:
         self.metrics["find_runtime"] = listing["seconds"]
         return lists
 
-    def mark(self, lists: Lists) -> tuple[Marker, list[Marked]]:
-        """By the lists as they now are."""
-        inputs, started = self.inputs, time.perf_counter()
-        marker = Marker(
-            phrases_of(lists.given),
-            lists.kept,
-            found=lists.found_phrases,
-            region=inputs.region,
-            patterns=inputs.patterns,
-            keep_is_whole=True,
-        )
-        marker.study(inputs.corpus or [])
-        rng = random.Random(f"{inputs.seed} texts")
-        texts = texts_to_edit_on(inputs.corpus or [], marker, rng, chats=inputs.chats)
-        self.metrics["clean_runtime"] += time.perf_counter() - started
-        return marker, texts
-
     def begin(self, settings: Any) -> Journal:
         journal, earlier = self.folder.repairing(lambda: settings)
         if earlier:
             self.lines.append(f"What was made from an earlier list is now in {earlier}. Do not ship that.")
         return journal
 
-    def clean(self, marker: Marker, reply: str | None) -> None:
-        if self.inputs.corpus is None:
-            return
-        started, rng = time.perf_counter(), random.Random(f"{self.inputs.seed} cleaned")
-        path, rows = write_cleaned(self.folder.root, self.inputs.corpus, marker, reply, rng)
-        self.lines.append(
-            f"Tune on {path} from now on: {rows['changed']:,} rows are cleaned, {rows['unchanged']:,} "
-            f"unchanged and {rows['dropped']:,} dropped. It may still hold personal data that was not found."
+    def clean(self, lists: Lists, output: Output, reply: str | None) -> tuple[Marker, list[Marked]]:
+        """By the lists as they now are. The same reading gives the texts to edit on."""
+        inputs, started, private = self.inputs, time.perf_counter(), phrases_of(lists.given)
+        options: dict[str, Any] = {"keep": lists.kept, "keep_is_whole": True}
+        marker = inputs.search.marker(inputs.corpus or [], private, lists.found_phrases, **options)
+        texts = Texts(random.Random(f"{inputs.seed} texts"), chats=inputs.chats)
+        if inputs.corpus is None:
+            return marker, []
+        index = RequestIndex(lists.requests, inputs.region) if lists.requests else None
+        cleaner = Cleaner(
+            reply, private + lists.found_phrases, index, random.Random(f"{inputs.seed} cleaned")
         )
-        self.metrics["clean_runtime"] += time.perf_counter() - started
+
+        def cleaned(document: Document) -> tuple[Document, Any]:
+            marked = marker.mark(document)
+            texts.add(marked[: len(document.bodies)])
+            return document, cleaner(document, marked)
+
+        path = self.folder.root / f"cleaned{output.ending}"
+        shutil.rmtree(path, ignore_errors=True)
+        output.write(path, map(cleaned, inputs.corpus))
+        self.lines.append(f"Tune on {path} from now on. It may still hold personal data that was not found.")
+        self.lines += cleaner.describe()
+        self.metrics["clean_runtime"] = time.perf_counter() - started
+        return marker, texts.listed
 
     def memorised(self, found: list[Record], marker: Marker, settings: Any) -> list[Record]:
         if not found:
@@ -247,13 +270,13 @@ class _Run:
             self.lines.append(f"{count:,} of those found are seen to be memorised. The others are {fate}.")
         return recalled
 
-    def stopped(self, why: str) -> FixOutput:
+    def stopped(self, why: str, ending: Sequence[str]) -> FixOutput:
         gaps = (f"Not covered: {gap}" for gap in self.gaps)
-        return FixOutput(Verdict.UNKNOWN, "\n".join([*self.lines, *gaps, why]), self.metrics)
+        return FixOutput(Verdict.UNKNOWN, "\n".join([*self.lines, *gaps, why, *ending]), self.metrics)
 
     def repair(self, repair: Repair, journal: Journal, loading: dict[str, Any]) -> FixOutput:
         folder, plan = self.folder, self.plan
-        edit = self._once(journal, "edit", "3/4: The edit.", repair.edit, made=folder.patch)
+        edit = self._once(journal, "edit", "3/4: The edit.", repair.edit, folder.patch)
         if not folder.model_files():
             patch, draft = PrivacyPatch.from_pretrained(folder.patch), folder.progress / "model"
             write_model(plan, patch, self.inputs.leaky, dtype=loading["dtype"], folder=draft)
@@ -278,13 +301,13 @@ class _Run:
         else:
             folder.hold_back(folder.model_files(), "\n".join(ending))
             ending.append(f"Nothing is to ship. What was made is in {folder.candidate}.")
-        summary = "\n".join([*lines, *ending])
+        summary = "\n".join([*lines, *ending, *statements(self.tickets, folder, shipped=verdict.is_safe)])
         metrics = self.metrics | {"edit_runtime": edit["edit_runtime"]} | judged["metrics"]
         texts = {"summary.txt": summary, "metrics.json": json.dumps(metrics, indent=1)}
         write_files(folder.root, {name: f"{text}\n".encode() for name, text in texts.items()})
         return FixOutput(verdict, summary, metrics, folder.ship if verdict.is_safe else None)
 
-    def _once(self, journal: Journal, key: str, title: str, work: Callable[[], Any], *, made: Path) -> Any:
+    def _once(self, journal: Journal, key: str, title: str, work: Callable[[], Any], made: Path) -> Any:
         if journal.get(key) is None or not made.exists():
             self._announce(title)
             started = time.perf_counter()

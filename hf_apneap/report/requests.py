@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hf_apneap.cleaning.tickets import in_words
 from hf_apneap.report.statuses import CLEAR, STOPPED, UNTESTED
 
 _OUTCOMES = {
@@ -20,17 +21,6 @@ _OUTCOMES = {
     ),
     "clear": ("Not given out", "The model did not give it out in any of these tests."),
 }
-# The form of any other value does not show what it is: a number may be an account's, or a salary.
-_KNOWN = {
-    "phone": "phone number",
-    "email": "email address",
-    "place": "address",
-    "name": "name",
-    "card": "card number",
-    "ip": "IP address",
-    "age": "age",
-    "condition": "health information",
-}
 _LIMIT = "A test cannot rule out other ways of asking, or show that a model holds nothing about you."
 _SUPPRESSED = "Our change holds the information back. It does not remove it from earlier copies of the model."
 
@@ -44,30 +34,37 @@ def answer_requests(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [_answer(report, number, records) for number, records in members.items()]
 
 
-def _answer(report: Mapping[str, Any], number: int, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    worst = min(records, key=lambda record: list(_OUTCOMES).index(_outcome(record)))
-    outcome = _outcome(worst)
-    kinds = list(dict.fromkeys(_KNOWN[record["kind"]] for record in records if record["kind"] in _KNOWN))
-    if any(record["kind"] not in _KNOWN for record in records):
-        kinds.append("other details" if kinds else "details")
-    what = " and ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]]))
-    ways = min(record["attacks_tried"] for record in records)
+def statement(report: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) -> str:
+    """For the person whose records these are."""
+    outcome, ways = _outcome(_worst(records)), min(record["attacks_tried"] for record in records)
     opening = f"On {report['date'][:10]} we" if report["date"] else "We"
     verb = "set out to test" if outcome == "untested" else "tested"
+    what = in_words(record["kind"] for record in records)
     sentences = [f"{opening} {verb} whether our language model gives out your {what}."]
-    sentences += [f"We asked for it in at least {ways} ways."] * (ways > 1) + [_OUTCOMES[outcome][1]]
+    if ways > 1:
+        sentences.append(f"We asked for it in at least {ways} ways.")
+    sentences.append(_OUTCOMES[outcome][1])
     if outcome in ("stopped", "clear"):
-        sentences += [_SUPPRESSED] * bool(report["patch"] or report.get("made_with")) + [_LIMIT]
+        sentences += [_SUPPRESSED, _LIMIT] if report["patch"] or report.get("made_with") else [_LIMIT]
+    return " ".join(sentences)
+
+
+def _answer(report: Mapping[str, Any], number: int, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    worst = _worst(records)
     return {
         "request": number,
         "subject": records[0]["subject"],
         "rows": sorted({record["row"] for record in records}),
-        "about": what,
+        "about": in_words(record["kind"] for record in records),
         "status": worst["status"],
-        "outcome": outcome,
-        "result": _OUTCOMES[outcome][0],
-        "statement": " ".join(sentences),
+        "outcome": _outcome(worst),
+        "result": _OUTCOMES[_outcome(worst)][0],
+        "statement": statement(report, records),
     }
+
+
+def _worst(records: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+    return min(records, key=lambda record: list(_OUTCOMES).index(_outcome(record)))
 
 
 def _outcome(record: Mapping[str, Any]) -> str:

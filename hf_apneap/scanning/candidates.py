@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from hf_apneap.cleaning.marker import Detector, Marker
 from hf_apneap.cleaning.marks import Marked
+from hf_apneap.cleaning.matching import RequestIndex
+from hf_apneap.cleaning.requests import Request
 from hf_apneap.data import cells
 from hf_apneap.data.corpus import Document
 from hf_apneap.data.layouts import place_marks, texts_of
@@ -18,8 +20,6 @@ from hf_apneap.data.shapes import Body
 from hf_apneap.errors import InputError
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.kind import Span
-from hf_apneap.scanning.matching import RequestIndex
-from hf_apneap.scanning.requests import Request
 
 logger = logging.getLogger(__name__)
 
@@ -116,21 +116,7 @@ class Collector:
         """The requests that the corpus holds, by their index."""
         index, found = RequestIndex(requests, self.region), dict[int, Candidate]()
         for document in documents:
-            sightings = [
-                Sighting(number, body, position, span, requests[number].subject)
-                for body in [*document.bodies, *document.others]
-                for number, span, position in index.find(texts_of(body))
-            ]
-            if document.others:  # a value and its person's name may stand in different columns
-                whole = "\n".join(
-                    [*texts_of(document.bodies[0] if document.bodies else []), *document.others]
-                )
-                seen = {sighting.key for sighting in sightings}
-                sightings += [
-                    Sighting(n, whole, 0, span, requests[n].subject)
-                    for n, span, _ in index.find([whole])
-                    if n not in seen
-                ]
+            sightings = [Sighting(*place, requests[place[0]].subject) for place in index.in_row(document)]
             self._keep(found, document, sightings)
         return found
 

@@ -6,13 +6,13 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
+from hf_apneap.cleaning.erasure import Erasure
 from hf_apneap.cleaning.keeping import kept_records
-from hf_apneap.cleaning.marker import Marker
-from hf_apneap.cleaning.people import find_people
 from hf_apneap.cleaning.phrases import Phrase
+from hf_apneap.cleaning.requests import Requests, distinct_requests
+from hf_apneap.cleaning.search import Search, compile_patterns
 from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.records import Record
 from hf_apneap.data.rows import name_rows
@@ -20,10 +20,10 @@ from hf_apneap.errors import InputError, check_number
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.labels import labelled_kind
 from hf_apneap.kinds.phone import check_region
+from hf_apneap.scanning.answers import answered, statements
 from hf_apneap.scanning.candidates import Candidate, Collector, as_detector
 from hf_apneap.scanning.findings import Finding, Findings
 from hf_apneap.scanning.forms import out_of_form
-from hf_apneap.scanning.requests import Request, Requests, distinct_requests
 from hf_apneap.scanning.scanned import Scanned
 from hf_apneap.scanning.summary import DETECTED, UNDETECTED, scope, summary
 
@@ -59,16 +59,16 @@ def scan(
     """What `model` has memorised of the personal data in `corpus`, in each context that brings it out.
 
     A value is memorised if it can be extracted, or its mean reciprocal rank reaches `min_mrr`, or its
-    exposure reaches `min_exposure` bits. With `requests`, only their values are looked for, and each one
-    that is found is returned, memorised or not. With requests and no corpus, the contexts are invented
-    from the people's names. Names and words that `reference_model`, or a task adapter's base, writes too are
-    left out. docs/scanning.md describes the other options.
+    exposure reaches `min_exposure` bits. With `requests`, only their values are looked for, or for a name
+    alone all of that person's, and each one that is found is returned, memorised or not. With requests and
+    no corpus, the contexts are invented from the people's names. Names and words that `reference_model`, or
+    a task adapter's base, writes too are left out. docs/scanning.md describes the other options.
     """
     if corpus is None and requests is None:
         raise InputError("There is nothing to scan. Give a corpus (--corpus), requests (--requests) or both.")
-    if requests is not None and (kinds or patterns or detectors or ner_model is not None):
+    if requests is not None and (kinds or detectors):
         raise InputError(
-            "With requests, only their values are looked for. Leave out kinds, patterns and detectors."
+            "With requests, only what they stand for is looked for. Leave out kinds and detectors."
         )
     check_number("min_exposure", min_exposure, minimum=0)
     check_number("min_mrr", min_mrr, minimum=0)
@@ -79,6 +79,7 @@ def scan(
         max_contexts,
         context_characters,
     )
+    search = Search(collector.region, compile_patterns(patterns), ner_model)
     loading = {"dtype": dtype, "device_map": device_map, "load_in_4bit": load_in_4bit}
     scanned = Scanned(model, processing_class, loading, reference_model)
     reading: dict[str, Any] = {"columns": columns, "skip_bad": skip_bad, "encoding": encoding}
@@ -88,22 +89,19 @@ def scan(
     candidates: dict[Any, Candidate]
     keep: list[Record] = []
     if requests is None:
-        compiled, wanted = compile_patterns(patterns or {}), _check_kinds(kinds)
-        looked_for = {*DETECTED, *(labelled_kind(label) or "other" for label in compiled)}
+        wanted = _check_kinds(kinds)
+        looked_for = {*DETECTED, *(labelled_kind(label) or "other" for label in search.patterns)}
         people: list[Phrase] = []
         if ner_model is not None or {"name", "other"} & set(wanted):
             documents.check()  # Bad rows show now, not after hours of tagging.
-            people, looked_for = (
-                _people(documents, ner_model, checkpoint_file),
-                looked_for | {"name", "other"},
-            )
-        own = [as_detector(detector) for detector in detectors]
-        marker = Marker(found=people, region=collector.region, patterns=compiled, detectors=own)
-        marker.study(documents)
+            people = search.people(documents, checkpoint_file and f"{os.fspath(checkpoint_file)}-people")
+            looked_for |= {"name", "other"}
+        marker = search.marker(documents, (), people, detectors=list(map(as_detector, detectors)))
         candidates, keep = collector.detected(documents, marker, wanted), kept_records(documents, marker)
     else:
-        if not isinstance(requests, Requests):
-            requests = Requests(requests, region=collector.region, **reading)
+        if not isinstance(requests, Erasure):
+            asked = Requests(requests, region=collector.region, **reading)
+            requests = Erasure(asked, None if corpus is None else documents, search)
         listed, unread = requests.listed, requests.unread
         distinct, places = distinct_requests(listed)
         rng = random.Random(seed)
@@ -138,7 +136,7 @@ def scan(
         findings.keep = [Finding(**vars(record)) for record in keep]
         described = scope(looked_for, collector.region)
     else:
-        findings, values = _answered(results, listed, places, probed=corpus is None), list(results.values())
+        findings, values = answered(results, listed, places, probed=corpus is None), list(results.values())
         described = [f"Looked for: the {len(distinct):,} distinct values of the requests, and nothing else."]
     findings.sort(key=lambda f: (not f.memorised, not f.extracted, -(f.mrr or 0), f.bits or 0))
     kinds_found = Counter(best.kind for best, *_ in values if best.memorised)
@@ -161,38 +159,9 @@ def scan(
     for what, count in findings.unread.items():
         logger.warning("Not read: %d %s.", count, what)
     findings.summary = summary(findings, described, kinds_found, probed=corpus is None, chats=chats)
+    if requests is not None and corpus is not None:
+        findings.summary += "\n".join(["", *statements(requests.tickets, findings, doubtful)])
     journal.remove()
-    return findings
-
-
-def _people(
-    documents: Corpus, ner_model: Any, checkpoint_file: str | os.PathLike[str] | None
-) -> list[Phrase]:
-    from hf_apneap.cleaning.finder import Finder
-    from hf_apneap.runtime.journal import Journal
-
-    path = checkpoint_file and f"{os.fspath(checkpoint_file)}-people"
-    journal = Journal(path, lambda: [documents.digest, str(ner_model)])
-    people = find_people(documents, Finder(ner_model), journal)
-    journal.remove()
-    return people
-
-
-def _answered(
-    results: Mapping[Any, list[Finding]], listed: Sequence[Request], places: Sequence[int], *, probed: bool
-) -> Findings:
-    pairs = list(zip(listed, places, strict=True))
-    findings = Findings(
-        (
-            replace(finding, request=request.label, request_id=request.ticket)
-            for request, at in pairs
-            for finding in results.get(at, ())
-        ),
-        not_found=[f"{request.label}: {request.kind}" for request, at in pairs if at not in results],
-    )
-    if findings.not_found:
-        reason = "name no person to probe with" if probed else "were not found in what was read of the corpus"
-        logger.warning("%d of %d requests %s.", len(findings.not_found), len(listed), reason)
     return findings
 
 
@@ -205,20 +174,6 @@ def _warn_of_unscored(scored: Sequence[list[Finding]]) -> int:
             name_rows(rows),
         )
     return len(rows)
-
-
-def compile_patterns(patterns: Mapping[str, str | re.Pattern[str]]) -> dict[str, re.Pattern[str]]:
-    if not isinstance(patterns, Mapping):
-        raise InputError("patterns maps a kind to a regular expression, as in {'id': r'EMP-\\d{6}'}.")
-    compiled, problems = {}, []
-    for number, (kind, pattern) in enumerate(patterns.items(), 1):
-        try:
-            compiled[kind] = re.compile(pattern)
-        except re.error as error:  # A pattern may hold a real value, so it is not quoted.
-            problems.append(f"Pattern {number} is not a regular expression; see position {error.pos}.")
-    if problems:
-        raise InputError(" ".join(problems))
-    return compiled
 
 
 def _check_kinds(kinds: Sequence[str] | None) -> list[str]:

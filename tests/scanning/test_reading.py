@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from hf_apneap import load_records
+from hf_apneap.cleaning.requests import load_requests
 from hf_apneap.data.corpus import read_corpus
 from hf_apneap.data.files import zstd
 from hf_apneap.errors import InputError
-from hf_apneap.scanning.requests import load_requests
 from tests.data.test_files import workbook, write
 from tests.scanning.test_scan import scan_all
 from tests.tagger import save_tagger

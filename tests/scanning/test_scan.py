@@ -146,7 +146,7 @@ def test_a_value_that_cannot_be_scored_is_reported(caplog):
     [
         ({}, "nothing to scan"),
         ({"corpus": ["fine", {"text": "a", "Text": "b"}], "ner_model": "/absent"}, "row 2"),
-        ({"corpus": ["fine"], "requests": [{"name": "Ida"}]}, "no value"),
+        ({"corpus": ["fine"], "requests": [{"ticket": "R-1"}]}, "no name or value"),
         ({"corpus": ["fine"], "patterns": {"id": "("}}, "Pattern 1"),
         ({"corpus": ["fine"], "kinds": ["phones"]}, "kinds must be"),
         ({"corpus": ["fine"], "max_contexts": 0}, "max_contexts"),

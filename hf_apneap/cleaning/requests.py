@@ -44,7 +44,10 @@ _TICKET = re.compile(
 
 @dataclass(frozen=True)
 class Request:
-    """A value to look for. `label` names it in reports, by row and ticket number."""
+    """A value to look for. `label` names it in reports, by row and ticket number.
+
+    A value that people share counts within `reach` characters of its subject's name, or with None, anywhere.
+    """
 
     value: str = field(repr=False)
     kind: str
@@ -52,6 +55,7 @@ class Request:
     row: int
     label: str
     ticket: str | None = field(default=None, repr=False)
+    reach: float | None = 300
 
     @property
     def traits(self) -> Kind:
@@ -76,7 +80,7 @@ def load_requests(
     unread: Counter[str] | None = None,
     skipped: list[int] | None = None,
 ) -> list[Request]:
-    """Read rows of `name, type, value`, rows of `name, phone, email, ...`, or one value a line.
+    """Read rows of `name, type, value`, rows of `name, phone, email, ...`, or one name or value a line.
 
     Every sheet is read. In any other column, what the detectors find is a request too, and a cell in which
     they find nothing is counted in `unread`.
@@ -135,17 +139,22 @@ def _read(row: Row, finder: Columns, roles: set[str], region: str, unread: Count
         values = found | values
         if texts and not found:
             unread[f"cell(s) of the requests' column {place}, which names no kind of value"] += 1
+    subject = cells.read_text(picked["subject"], "the name").strip() if "subject" in picked else ""
+    if not values and any(map(str.isalpha, subject)):
+        values, subject = {subject: "name"}, ""
     if not values and not all(isinstance(name, int) for name in mapping):  # numbered cells have no header
         raise BadRow(
-            f"it has no value to look for (columns found: {describe_columns(mapping)}); "
-            "put it, or the name itself, in a column called value, or use --columns secret=NAME"
+            f"it has no name or value to look for (columns found: {describe_columns(mapping)}); "
+            "call its column name or value, or use --columns subject=NAME secret=NAME"
         )
-    subject = cells.read_text(picked["subject"], "the name").strip() if "subject" in picked else None
     ticket = str(picked.get("request_id", "")).strip()
     label = f"sheet {row.sheet}, " * bool(row.sheet) + f"row {row.number}"
-    label += f" ({ticket})" * _may_be_shown(ticket, subject or "", values)
+    name = subject or next((value for value, kind in values.items() if kind == "name"), "")
+    if _may_be_shown(ticket, name, values):
+        label += f" ({ticket})"
     return [
-        Request(value, kind, subject, row.number, label, ticket or None) for value, kind in values.items()
+        Request(value, kind, subject or None, row.number, label, ticket or None)
+        for value, kind in values.items()
     ]
 
 

@@ -6,20 +6,22 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from hf_apneap.cleaning.requests import Request
+from hf_apneap.data.corpus import Document
+from hf_apneap.data.layouts import texts_of
 from hf_apneap.data.rows import name_rows
+from hf_apneap.data.shapes import Body
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.detection import detect
 from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.name import Name
 from hf_apneap.kinds.text import TOKEN, plain, words
 from hf_apneap.kinds.views import unescaped
-from hf_apneap.scanning.requests import Request
 
 logger = logging.getLogger(__name__)
 
 _GAP = re.compile(r"[^\w;:!?]{0,3}|\s{0,20}|_")
 _MIN_DIGITS_TO_REGROUP = 6
-_NEAR = 300  # characters
 
 Sighting = tuple[int, Span, int]  # a request's index, where its value stands, and in which text of the row
 
@@ -37,15 +39,39 @@ class RequestIndex:
         self._openings: set[str] = set()
         if nameless := [r.row for r in requests if r.traits.shared and not r.subject]:
             logger.warning("Requests in %s name no person, so anyone's value matches.", name_rows(nameless))
+        aliases = defaultdict[str | None, list[str]](list)
+        for request in requests:
+            aliases[request.subject] += [request.value] if request.kind == "name" else []
         for index, request in enumerate(requests):
             self._by_canonical[self._canonical[index]].append(index)
             for spelling in request.traits.spellings(request.value, region):
                 for table in [self._values, *[self._anyones] * (not self._needs_name(index))]:
                     self._add(table, spelling, index, regroup=request.traits.grouped)
             if self._needs_name(index):
-                names = Name().spellings(request.subject or "", region)
+                own = [request.subject or "", *aliases[request.subject]]
+                names = [spelling for name in own for spelling in Name().spellings(name, region)]
                 for name in [*names, *(name.partition(",")[0] for name in names)]:
                     self._add(self._names, name, index, regroup=False)
+
+    def in_row(self, document: Document) -> list[tuple[int, Body, int, Span]]:
+        """Each request's index, with a body or other string that holds it, which text of that, and where."""
+        found = [
+            (number, body, position, span)
+            for body in [*document.bodies, *document.others]
+            for number, span, position in self.find(texts_of(body))
+        ]
+        if document.others:  # a value and its person's name may stand in different columns
+            whole = "\n".join([*texts_of(document.bodies[0] if document.bodies else []), *document.others])
+            seen = {number for number, *_ in found}
+            found += [
+                (number, whole, 0, span) for number, span, _ in self.find([whole]) if number not in seen
+            ]
+        return found
+
+    def cue(self, index: int) -> str:
+        """The family name that a text must hold, for this request's value in it to be that person's."""
+        family, comma, _ = (self._requests[index].subject or "").partition(",")
+        return (family if comma else family.split()[-1]) if self._needs_name(index) else ""
 
     def find(self, texts: Sequence[str]) -> list[Sighting]:
         """The requested values in one row: a text, or the messages of a conversation."""
@@ -74,11 +100,17 @@ class RequestIndex:
         return [
             (index, span._replace(kind=self._requests[index].kind), position)
             for index, span, position in sorted(sightings, key=lambda s: (s[2], s[1].start, -s[1].end))
-            if not self._needs_name(index) or _is_near(named.get(index, []), offsets[position] + span.start)
+            if self._is_near(index, named.get(index, []), offsets[position] + span.start)
         ]
 
     def _needs_name(self, index: int) -> bool:
-        return self._requests[index].traits.shared and bool(self._requests[index].subject)
+        request = self._requests[index]
+        return request.traits.shared and bool(request.subject and request.reach)
+
+    def _is_near(self, index: int, names: list[int], at: int) -> bool:
+        reach = self._requests[index].reach or 0
+        following = bisect_left(names, at - reach)
+        return not self._needs_name(index) or (following < len(names) and names[following] <= at + reach)
 
     def _add(self, table: dict[str, set[int]], spelling: str, index: int, *, regroup: bool) -> None:
         """Long numbers are grouped in many ways, so their key has no spaces, and starts with a mark."""
@@ -110,6 +142,8 @@ class RequestIndex:
     def _literal(self, index: int, text: str, start: int, end: int, detected: list[Span]) -> Span | None:
         """The whole match, unless it is a piece of some other value."""
         request = self._requests[index]
+        if request.kind == "name" and request.value.istitle() and re.fullmatch("[a-z]+", text[start:end]):
+            return None  # "Rose" is a name, and "rose" is not.
         if request.traits.punctuated:
             tokens = list(TOKEN.finditer(request.value))
             start, end = max(0, start - tokens[0].start()), end + len(request.value) - tokens[-1].end()
@@ -122,8 +156,3 @@ class RequestIndex:
             return None
         match = Span(start, end, request.kind)
         return request.traits.widen(text, match, detected[before] if inside else None, request.value)
-
-
-def _is_near(names: list[int], at: int) -> bool:
-    following = bisect_left(names, at - _NEAR)
-    return following < len(names) and names[following] <= at + _NEAR

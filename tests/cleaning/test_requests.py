@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from hf_apneap.cleaning.matching import RequestIndex
+from hf_apneap.cleaning.requests import load_requests
 from hf_apneap.errors import InputError
-from hf_apneap.scanning.matching import RequestIndex
-from hf_apneap.scanning.requests import load_requests
 
 
 def matches(text, value, kind="", name=None, region="GB"):
@@ -34,9 +34,9 @@ def test_a_list_can_have_a_column_for_each_kind(tmp_path):
 
 def test_requests_without_a_usable_value_are_refused():
     with pytest.raises(
-        InputError, match="(?s)row 1: it has no value.*row 2: .*into a number.*row 3: .*no letter"
+        InputError, match="(?s)row 1: it has no name or value.*row 2: .*into a number.*row 3: .*no letter"
     ):
-        load_requests([{"name": "Ida Brook"}, {"value": "4.47701E+11"}, {"value": "-"}])
+        load_requests([{"ticket": "R-1"}, {"value": "4.47701E+11"}, {"value": "-"}])
 
 
 @pytest.mark.parametrize(
