@@ -1,7 +1,10 @@
 """From a file's bytes to lines of text."""
 
+import codecs
 import io
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
 import chardet
@@ -11,6 +14,7 @@ from hf_apneap.errors import InputError
 
 _PIECE = 1 << 20
 _SURE = 0.5  # of chardet's confidence. Code pages that spell a name differently score alike, below this.
+_SUPERSETS = {"gb2312": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 _BLANKS_A_CHARACTER = 32  # beyond which a file only takes up memory
 _REMEDY = "Name its encoding with encoding (--encoding), such as cp1252 or cp1250, or save it as UTF-8."
 
@@ -47,11 +51,23 @@ def detect_encoding(stream: IO[bytes]) -> str:
     """UTF-8 unless chardet is sure of another, so that a file of a doubtful encoding fails to be read."""
     opening = stream.read(_PIECE)
     stream.seek(0)
-    found = chardet.detect(opening, prefer_superset=True)
-    # An opening of plain ASCII says nothing of what follows.
-    if not found["encoding"] or found["confidence"] < _SURE or (opening.isascii() and 0 not in opening):
+    if 0 not in opening:
+        with suppress(UnicodeError):
+            codecs.getincrementaldecoder("utf-8")().decode(opening)
+            return "utf-8"
+    found = chardet.detect(opening)
+    if not found["encoding"] or found["confidence"] < _SURE:
         return "utf-8"
-    return found["encoding"]
+    guess = _SUPERSETS.get(found["encoding"].lower(), found["encoding"])
+    if guess.lower().startswith("utf") or not _mostly_accents(opening.decode(guess, "ignore")):
+        return guess
+    return "utf-8"
+
+
+def _mostly_accents(text: str) -> bool:
+    """Latin code pages differ in a few letters of a name, which chardet before 7 is wrongly sure of."""
+    beside_latin = re.findall(r"[A-Za-z][^\0-\x7f]|[^\0-\x7f][A-Za-z]", text)
+    return 4 * len(beside_latin) > sum(not character.isascii() for character in text)
 
 
 def join_lines(pieces: Iterator[str]) -> Iterator[str]:

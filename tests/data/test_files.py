@@ -216,8 +216,9 @@ def test_a_doubtful_encoding_stops_the_reading_until_it_is_named(tmp_path, name,
         ("山田太郎さんの電話番号は次の通りです。" * 9, "shift_jis"),
         ("<meta charset=windows-1251> " + "x" * 2_000_000 + " José", "utf-8"),
         ("a +AGEAYgBj- b +ZeVnLIqe- c", "utf-8"),
+        ("text,secret a😀", "utf-8"),
     ],
-    ids=["japanese", "a late accent after markup", "not utf-7"],
+    ids=["japanese", "a late accent after markup", "not utf-7", "one emoji"],
 )
 def test_an_evident_encoding_needs_no_setting(tmp_path, text, encoding):
     assert load_texts(write(tmp_path, "a.txt", text.encode(encoding))) == [text]
