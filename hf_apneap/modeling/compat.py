@@ -1,10 +1,11 @@
 """Every use of a dependency's private API. None is touched until it is needed."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.metadata import version
 from typing import Any
+from unittest.mock import patch
 
 from torch import Tensor, nn
 
@@ -22,6 +23,32 @@ def _private(package: str, what: str) -> Iterator[None]:
             f"{package} {version(package)} has moved what hf-apneap uses to {what}. "
             f"Upgrade hf-apneap, or install an earlier {package}."
         ) from error
+
+
+def check_peft() -> None:
+    """transformers asks for a newer peft than pip knows of, and says so only once an adapter is loaded."""
+    with _private("transformers", "check the version of peft"):
+        from transformers.integrations.peft import MIN_PEFT_VERSION
+        from transformers.utils import check_peft_version
+    try:
+        check_peft_version(MIN_PEFT_VERSION)
+    except ValueError:
+        raise RunError(
+            f"transformers {version('transformers')} loads no adapter with peft {version('peft')}. "
+            f"Run `pip install 'peft>={MIN_PEFT_VERSION}'`."
+        ) from None
+
+
+@contextmanager
+def adapters_unseen() -> Iterator[None]:
+    """While open, `from_pretrained` leaves off an adapter that lies beside the model's own weights."""
+    with ExitStack() as stack:
+        with _private("transformers", "load a model without the adapter beside it"):
+            for module in ("models.auto.auto_factory", "integrations.peft"):
+                stack.enter_context(
+                    patch(f"transformers.{module}.find_adapter_config_file", return_value=None)
+                )
+        yield
 
 
 def uncompiled(model: nn.Module) -> nn.Module | None:

@@ -36,7 +36,7 @@ def frozen(model: nn.Module) -> Iterator[None]:
 
 def input_device(model: PreTrainedModel) -> torch.device:
     """Where inputs go. An offloaded model moves them itself."""
-    device = model.get_input_embeddings().weight.device
+    device = next(model.get_input_embeddings().parameters()).device
     return torch.device("cpu") if device.type == "meta" else device
 
 

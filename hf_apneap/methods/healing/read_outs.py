@@ -37,7 +37,7 @@ class ReadOuts(nn.Module):
 @torch.no_grad()
 def _gain(matrix: Projection) -> tuple[float, torch.device]:
     """By how much it scales a random input, and where its output lies. It may be quantised or offloaded."""
-    like: Tensor = matrix.model.get_input_embeddings().weight  # type: ignore[operator]
+    like = next(matrix.model.get_input_embeddings().parameters())  # type: ignore[operator]
     inputs = torch.randn(1, 9, matrix.width, generator=torch.Generator().manual_seed(0))
     inputs[0, 0] = 0
     own = next(matrix.module.parameters()).device
