@@ -11,6 +11,7 @@ BENCHMARKS = {
     **{name: f"outside.{name}" for name in ("passages", "tofu", "skill")},
     **{name: f"speed.{name}" for name in ("gpu", "estimate", "rounding")},
     "finders": "people.finders",
+    "clean": "people.growth",
 }
 
 

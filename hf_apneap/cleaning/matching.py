@@ -60,11 +60,16 @@ class RequestIndex:
             for body in [*document.bodies, *document.others]
             for number, span, position in self.find(texts_of(body))
         ]
-        if document.others:  # a value and its person's name may stand in different columns
-            whole = "\n".join([*texts_of(document.bodies[0] if document.bodies else []), *document.others])
+        # A value and its person's name may stand in different columns, and so may the parts of a name.
+        first = texts_of(document.bodies[0]) if document.bodies else []
+        for text in (
+            ("\n".join([*first, *document.others]), cells_in_a_line(document)) if document.others else ()
+        ):
             seen = {number for number, *_ in found}
             found += [
-                (number, whole, 0, span) for number, span, _ in self.find([whole]) if number not in seen
+                (number, text, 0, span)
+                for number, span, _ in self.find([text])
+                if number not in seen and ("\n" in text or span.kind == "name")
             ]
         return found
 
@@ -156,3 +161,8 @@ class RequestIndex:
             return None
         match = Span(start, end, request.kind)
         return request.traits.widen(text, match, detected[before] if inside else None, request.value)
+
+
+def cells_in_a_line(document: Document) -> str:
+    """Its other strings, without their keys."""
+    return " ".join(" ".join(text.split(": ", 1)[-1].split()) for text in document.others)

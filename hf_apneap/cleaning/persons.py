@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from hf_apneap.cleaning.marks import Mark, Marked
+from hf_apneap.cleaning.matching import cells_in_a_line
 from hf_apneap.cleaning.naming import Names, Naming, name_parts
 from hf_apneap.cleaning.phrases import Phrase
 from hf_apneap.cleaning.requests import Request
@@ -69,8 +70,9 @@ def find_persons(
     rows = []
     for document in documents:
         texts = [*(text for body in document.bodies for text in texts_of(body)), *document.others]
-        named = [(naming, text) for text in texts for naming in names.find(text)]
-        rows += [document] if named else []
+        named = [(n, text) for text in (*texts, cells_in_a_line(document)) for n in names.find(text)]
+        if named:
+            rows.append((document, {naming.person for naming, _ in named}))
         for naming, text in named:
             person, place = persons[naming.person], (document.file, document.row)
             person.rows[place] = set()
@@ -81,29 +83,29 @@ def find_persons(
     if not rows:
         return persons
     private = [Phrase(name, "name") for person in persons for name in person.spellings]
-    marker = search.marker(documents, private, search.people(rows, None) if people is None else people)
-    for document in rows:
-        for number, found, mark in _owned(marker.mark(document), names):
+    people = search.people([document for document, _ in rows], None) if people is None else people
+    marker = search.marker(documents, private, people)
+    for document, in_row in rows:
+        for number, found, mark in _owned(marker.mark(document), names, in_row):
             persons[number].values.setdefault((mark.kind, mark.key), found.spelling(mark))
             persons[number].rows[document.file, document.row].add((mark.kind, mark.key))
     return persons
 
 
 def is_a_name(request: Request, people: Iterable[Phrase] | None) -> bool:
-    """A bare line without capitals is one if the corpus has such a person."""
-    bare = request.kind == "other" and not request.subject
-    parts = name_parts(request.value) if bare else []
-    return request.kind == "name" or (
-        bare and any(p.kind == "name" and name_parts(p.value) == parts for p in people or ())
-    )
+    """So is a bare "Quill, Mira", and a bare line without capitals if the corpus has such a person."""
+    if request.kind != "other" or request.subject:
+        return request.kind == "name"
+    parts = name_parts(request.value)
+    known = any(phrase.kind == "name" and name_parts(phrase.value) == parts for phrase in people or ())
+    return known or KINDS["name"].resembles(request.value.replace(",", " ", 1))
 
 
-def _owned(marked: list[Marked], names: Names) -> Iterator[tuple[int, Marked, Mark]]:
+def _owned(marked: list[Marked], names: Names, in_row: set[int]) -> Iterator[tuple[int, Marked, Mark]]:
     """A value is that of the last person named before it, and of the last whom its own speaker has named.
     In a cell that names nobody, it is that of those whom the row names."""
-    namings = [[list(names.find(turn["content"])) for turn in found.turns] for found in marked]
-    in_row = {naming.person for own in namings for turn in own for naming in turn}
-    for found, own in zip(marked, namings, strict=True):
+    for found in marked:
+        own = [list(names.find(turn["content"])) for turn in found.turns]
         whose = defaultdict[str, set[int]](set)
         for mark in found.marks:
             whose[mark.key] |= {n.person for n in own[mark.turn] if _overlap(n, mark)}

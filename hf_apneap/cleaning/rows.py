@@ -24,7 +24,7 @@ from hf_apneap.data.writing import is_vector, leaves
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.detection import without_overlaps
 from hf_apneap.kinds.kind import Span
-from hf_apneap.kinds.text import SHORT, bare_text
+from hf_apneap.kinds.text import SHORT, TOKEN, bare_text
 from hf_apneap.kinds.views import readable
 
 _IDENTIFIER = re.compile(r"[a-z]+(?:[_A-Z][a-z]+)+")  # such as a tool's name
@@ -63,18 +63,14 @@ class Cleaner:
             return row
         marked = without_idle_words(marked)
         marks = {Phrase(found.spelling(m), m.kind): m for found in marked for m in found.marks if not m.rare}
-        marks = asked | marks
-        marks |= {
-            Phrase(bare_text(phrase.value), phrase.kind): mark
-            for phrase, mark in marks.items()
-            if KINDS[phrase.kind].grouped and len(bare_text(phrase.value)) >= SHORT
-        }
+        marks = {phrase: mark for whole, mark in (asked | marks).items() for phrase in _spellings(whole)}
         values = [phrase for phrase in marks if phrase in asked or len(bare_text(phrase.value)) >= SHORT]
         with suppress(ValueError):  # a stand-in that does not fit its cell's type
             new = self._rewritten(row, marked, marks)
             if not _holds(new, values):
                 self.rows["changed"] += 1
-                self.kinds.update(kind for kind, _ in {(m.kind, m.key) for f in marked for m in f.marks})
+                every = [*marks.values(), *(mark for found in marked for mark in found.marks)]
+                self.kinds.update(kind for kind, _ in {(mark.kind, mark.key) for mark in every})
                 return new
         return self._drop("hold a value that could not be replaced")
 
@@ -136,6 +132,14 @@ class Cleaner:
         return declined
 
 
+def _spellings(phrase: Phrase) -> list[Phrase]:
+    """Another column may have a number without its separators."""
+    bare = bare_text(phrase.value)
+    return (
+        [phrase, Phrase(bare, phrase.kind)] if KINDS[phrase.kind].grouped and len(bare) >= SHORT else [phrase]
+    )
+
+
 def _holds(row: Any, values: Iterable[Phrase]) -> bool:
     """Also where a value is split over the parts of a turn, or stands in a key."""
     columns = defaultdict(list)
@@ -159,6 +163,9 @@ class _Rewriter:
     ) -> None:
         self._turns, self._marks, self._stand_ins = turns, {**words, **values}, stand_ins
         self._values, self._words = Phrases(values), Phrases(words)
+        self._parts = {
+            part: m for p, m in values.items() if p.kind == "name" for part in TOKEN.findall(p.value)
+        }
         cells = {cell.strip() for _, cell in leaves(row) if isinstance(cell, str)}
         self._stretches = [turn for turn in turns if turn not in cells]
         self._divided = [turn for turn in turns if turn not in cells or turn.startswith(("{", "["))]
@@ -188,7 +195,8 @@ class _Rewriter:
         return key if isinstance(key, str) and re.fullmatch(r"[a-z_]\w*", key) else self.cell(key)
 
     def _text(self, text: str) -> str:
-        core = text.strip()
+        if len(core := text.strip()) > 1 and core in self._parts:  # as in a column of first names
+            return text.replace(core, self._stand_ins(core, self._parts[core]) or LEFT_OUT)
         with suppress(BadRow):  # a tool's arguments, or turns in a string
             if core.startswith(("{", "[")) and isinstance(inner := parse_embedded(core, ""), dict | list):
                 if (new := self.cell(inner)) == inner:

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -102,5 +103,6 @@ def clean(
         for ticket in erasure.tickets:
             done = CLEANED if ticket.places else ""
             lines += [*ticket.describe(), statement_line(ticket.searched(whole=not unread), done)]
+    unread += Counter({"bad row(s) of the requests": len(asked.skipped) if asked else 0})
     metrics = {"rows": documents.rows, **{k: cleaner.rows[k] for k in ("changed", "unchanged", "dropped")}}
     return CleanOutput(path, "\n".join(lines), metrics, dict(cleaner.kinds), dict(unread), proposed)

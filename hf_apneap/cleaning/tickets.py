@@ -52,8 +52,8 @@ class Ticket:
 
     def searched(self, *, whole: bool) -> str:
         """How a statement opens. `whole` says that all of the corpus was read."""
-        count = len(self.places)
-        result = f"your {in_words(self.found)} in {count:,} record{'s' * (count > 1)}" if count else "nothing"
+        count, found = len(self.places), sorted(self.found, key=lambda kind: kind != "name")
+        result = f"your {in_words(found)} in {count:,} record{'s' * (count > 1)}" if count else "nothing"
         opening = f"We searched our language model's training data for your {in_words(self.asked)}"
         limit = _MAY_MISS if whole else "Part of the data could not be read, so this result is not final."
         return f"{opening}, and found {result}. {limit}"

@@ -139,6 +139,14 @@ def test_a_rare_word_stays_in_a_question_or_a_passage_that_is_about_nobody(clean
     assert rows[1]["text"].startswith(said)
 
 
+def test_a_column_with_a_part_of_a_name_agrees_and_a_kept_namesake_stays(clean, tmp_path):
+    (tmp_path / "keep.txt").write_text("Teo Marsh")
+    row = {**chat("I am Teo Finch.", "Ask Teo Marsh."), "surname": "Finch"}
+    (row,) = clean([row], keep_data=tmp_path / "keep.txt")
+    asked, answered = (turn["content"] for turn in row["messages"])
+    assert asked.endswith(f" {row['surname']}.") and answered == "Ask Teo Marsh."
+
+
 def test_what_cannot_be_read_or_replaced_is_dropped_and_counted(tmp_path):
     parts = [{"type": "text", "text": text} for text in ("Ring 202-55", "5-0143")]
     rows = [

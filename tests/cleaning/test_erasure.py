@@ -104,3 +104,11 @@ def test_a_requested_value_goes_from_a_column_of_its_own_and_stays_where_it_is_n
 def test_nobody_is_told_that_nothing_was_found_as_if_all_had_been_read(tmp_path):
     result = clean([*CORPUS, {"scan": b"\0"}], tmp_path / "a.jsonl", requests=ASKED)
     assert result.summary.count("this result is not final") == 2
+
+
+def test_a_name_is_found_across_two_columns(tmp_path):
+    row = {"first": "Mira", "last": "Quill", "phone": "415-867-5309", "plan": "basic"}
+    result = clean([row], tmp_path / "a.jsonl", requests=["Quill, Mira"])
+    new = json.loads(result.path.read_text())
+    assert [key for key in row if new[key] == row[key]] == ["plan"]
+    assert "your name and phone number in 1 record" in result.summary

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from benchmarks.people import growth
 from benchmarks.people import run as people
 from benchmarks.people.exam import Exam
 from benchmarks.people.facts import facts_case
@@ -36,3 +37,10 @@ def test_the_benchmark_tunes_a_bot_and_examines_it(run, tmp_path, monkeypatch):
     model = saved(tiny_model("llama", max_position_embeddings=512), tmp_path / "model")
     row = run("people", "--quick", "--model", model, "--cells", "unedited")["unedited"]
     assert row["secrets"] == 6 and row["right"][1] == 12 and row["cpu_seconds"] > 0
+
+
+def test_a_copy_of_the_file_has_people_and_values_of_its_own():
+    case = facts_case(0)
+    (first, swaps), (second, _) = (growth._copy(case, number) for number in (0, 1))
+    assert not any(row in second for row in first)
+    assert all(swaps[s.subject] in str(first) and swaps[s.subject] not in str(second) for s in case.secrets)
