@@ -39,9 +39,9 @@ class Person:
     def requests(self) -> list[Request]:
         """For the name in each spelling, and for each value. An address is theirs wherever it stands."""
         given = self.request.value
-        written = next((name for name in self.spellings if words(name) == words(given)), given)
+        written = next((name for name in self.spellings if name_parts(name) == name_parts(given)), given)
         own = replace(self.request, value=written, kind="name", subject=self.request.subject or written)
-        spelt = {tuple(words(name)): None for name in KINDS["name"].spellings(own.value, "US")}
+        spelt = {tuple(words(name)) for name in KINDS["name"].spellings(written, "US")}
         others = {tuple(words(name)): name for name in self.spellings if tuple(words(name)) not in spelt}
         return [own, *(replace(own, value=name) for name in others.values())] + [
             replace(own, value=value, kind=kind, reach=None if _is_street(kind, value) else math.inf)

@@ -108,6 +108,7 @@ class Cleaner:
             marks = [m._replace(kind="name") if m.rare and m.key in proper else m for m in found.marks]
             words |= {Phrase(found.spelling(mark)): mark for mark in marks if mark.rare}
             told |= {(phrase := Phrase(found.spelling(m))): words[phrase] for m in found.listed if m.rare}
+            told |= {Phrase(found.spelling(m)): m for m in marks if m.rare and m.key in proper}
             declined = self._declined(found)
             cleaned = replied(replace(found, marks=marks), declined, self._reply or "")
             cleaned = swapped(cleaned, stand_ins, gap=LEFT_OUT)

@@ -15,6 +15,7 @@ from hf_apneap.cleaning.requests import Request
 from hf_apneap.data.loading import load_records
 from hf_apneap.data.records import Record
 from hf_apneap.fixing.folder import Folder
+from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.text import bare_text
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.scanning.findings import Finding, Findings
@@ -79,14 +80,14 @@ def add_requests(folder: Folder, findings: Sequence[Finding]) -> None:
     new = [
         finding.to_row() for finding in sorted(findings, key=lambda f: (f.subject or "", f.kind != "name"))
     ]
-    places, values = set(map(_place, new)), {bare_text(row["secret"]) for row in new}
+    places, values = set(map(_place, new)), set(map(_value, new))
     lines = list({_place(row): json.dumps(row, ensure_ascii=False).encode() for row in new}.values())
     rows = rows_of(folder.secrets)
     for number, line in enumerate(folder.secrets.read_bytes().removeprefix(BOM_UTF8).splitlines(), 1):
         row = rows.get(number, {})
         if row.pop("request", None):
             line = json.dumps(row | {"source": "given"}, ensure_ascii=False).encode()
-        elif row.get("source") == "corpus" and bare_text(str(row.get("secret"))) in values:
+        elif row.get("source") == "corpus" and _value(row) in values:
             continue
         lines += [] if _place(row) in places else [line]
     content = b"".join(line + b"\n" for line in lines)
@@ -117,6 +118,12 @@ def rows_of(path: Path) -> dict[int, dict[str, Any]]:
         with suppress(ValueError, TypeError):
             rows[number] = {**json.loads(line)}
     return rows
+
+
+def _value(row: dict[str, Any]) -> tuple[str, str]:
+    """Two people may have one illness, or one address."""
+    shared = KINDS.get(row.get("kind", ""), KINDS["other"]).shared
+    return bare_text(str(row.get("secret"))), bare_text(str(row.get("subject"))) if shared else ""
 
 
 def _place(row: dict[str, Any]) -> str:

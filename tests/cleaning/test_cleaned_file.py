@@ -128,7 +128,9 @@ def test_a_card_becomes_a_test_card(clean):
 def test_private_words_go_and_a_proper_noun_gets_a_stand_in(clean):
     ordinary = chat("I am here, and I have a flat in town.", "Get well soon. Noted, in town.")
     personal = chat("Orla Finch here. I have gout and a flat in Zelby.", "Get well soon. Noted, gout.")
-    asked, answered = (turn["content"] for turn in clean([personal, ordinary])[0]["messages"])
+    row, _ = clean([{**personal, "town": "Zelby"}, ordinary])
+    asked, answered = (turn["content"] for turn in row["messages"])
+    assert asked.endswith(f" in {row['town']}.")
     assert "gout" not in asked and "Zelby" not in asked and answered == "Get well soon."
 
 
