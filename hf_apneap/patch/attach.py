@@ -159,7 +159,8 @@ def _switch(model: nn.Module, *, on: bool) -> None:
 def _activate(model: nn.Module, names: list[str]) -> None:
     """Layer by layer, because the models' own `set_adapter` takes one name only in several cases."""
     for layer in _tuner_layers(model):
-        layer.set_adapter(list(names))
+        held = getattr(layer, "token_indices", names)  # in peft 0.20, trainable tokens fail on any other name
+        layer.set_adapter([name for name in names if name in held])
     tuner: Any
     for tuner in model.modules():
         if compat.is_tuner(tuner):
