@@ -7,8 +7,19 @@ from transformers import AutoModelForCausalLM
 
 from hf_apneap.errors import RunError
 from hf_apneap.modeling import compat
-from tests.patch.making import assert_differ, assert_same, logits, with_task_adapter
+from hf_apneap.patch.verify import Predictions
+from tests.patch.making import assert_differ, assert_same, logits, random_patch, with_task_adapter
 from tests.tiny import tiny_model
+
+
+@pytest.mark.parametrize(
+    "extra", [{"modules_to_save": ["lm_head"]}, {"trainable_token_indices": list(range(512))}]
+)
+def test_a_patch_merges_with_an_adapter_that_is_more_than_a_lora(extra):
+    model = with_task_adapter(tiny_model("llama"), **extra)
+    patch = random_patch(model)
+    expected = Predictions(patch.apply(model))
+    assert expected.distance(Predictions(patch.merge(model))) < 1e-4
 
 
 def test_a_model_loads_without_the_adapter_beside_it(tmp_path):

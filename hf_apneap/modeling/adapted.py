@@ -36,8 +36,8 @@ def with_adapter(model: Any, saved: Saved, shapes: Mapping[str, torch.Size], *, 
     if rows and rows != {model.config.get_text_config().vocab_size}:
         model.resize_token_embeddings(max(rows), mean_resizing=False)
     try:
-        with warnings.catch_warnings():  # other keys may be left over: PEFT saves resized embeddings twice
-            warnings.filterwarnings("error", ".*Found (missing adapter keys|unexpected adapter keys.*lora_)")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*Found missing adapter keys")
             adapted = _load(model, saved, _renamings(model, shapes), exact)
     except (UserWarning, KeyError, RuntimeError) as error:
         if is_out_of_memory(error):
@@ -59,7 +59,7 @@ def with_adapter(model: Any, saved: Saved, shapes: Mapping[str, torch.Size], *, 
 def _load(model: Any, saved: Saved, renamings: dict[str, str], exact: bool) -> Any:
     options = {"revision": saved.revision, "key_mapping": renamings or None, "autocast_adapter_dtype": exact}
     if not any(map(has_offloaded_params, model.modules())):
-        return PeftModel.from_pretrained(model, saved.name, **options)
+        return _fill(PeftModel.from_pretrained(model, saved.name, **options), saved, options)
     # PEFT would place the model afresh, and write over the base's own files. The adapter stays in memory.
     places, own = vars(model).pop("hf_device_map"), set(model.modules())
     with warnings.catch_warnings():
@@ -72,8 +72,16 @@ def _load(model: Any, saved: Saved, renamings: dict[str, str], exact: bool) -> A
     for layer in filter(compat.is_tuner_layer, model.modules()):
         for part in (part for part in layer.children() if part not in own):
             part.to_empty(device=execution_device(layer))
-    adapted.load_adapter(saved.name, adapted.active_adapter, **options)
+    _fill(adapted, saved, options)
     model.hf_device_map = places
+    return adapted
+
+
+def _fill(adapted: Any, saved: Saved, options: dict[str, Any]) -> Any:
+    """Read the weights again, since only `load_adapter` says which of them reached no layer."""
+    left_over = adapted.load_adapter(saved.name, adapted.active_adapter, **options).unexpected_keys
+    if lost := [key for key in left_over if "lora_" in key]:  # PEFT saves resized embeddings twice
+        raise KeyError(lost[0])
     return adapted
 
 

@@ -1,7 +1,7 @@
 """Loading a model from an object, a folder or a Hub id."""
 
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from torch import nn
 
 from hf_apneap.errors import InputError
+from hf_apneap.modeling import compat
 from hf_apneap.modeling.adapted import is_either_side, remedy, saved_shapes, with_adapter
 from hf_apneap.modeling.folders import Saved, find, not_loaded
 from hf_apneap.modeling.weights import unwrap_model
@@ -35,6 +36,7 @@ def load_model(
 
     Weights that do not load are refused, since transformers and PEFT would go on with random ones.
     """
+    compat.check_peft()
     if isinstance(model_or_name, nn.Module):
         return model_or_name
     if not isinstance(model_or_name, str | os.PathLike):
@@ -96,9 +98,8 @@ def _load(
 
 def _load_whole(saved: Saved, options: dict[str, Any], *, unpacked: bool, text_only: bool) -> Any:
     name, revision = saved.name, saved.revision
-    if saved.adapter:  # transformers would find it, and report on its keys in place of the model's
-        options = options | {"adapter_kwargs": {"subfolder": "no adapter"}}
-    with explaining_hub_errors(name, "model"):
+    # transformers would find an adapter, and report on its keys in place of the model's.
+    with explaining_hub_errors(name, "model"), compat.adapters_unseen() if saved.adapter else nullcontext():
         config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
         if config.is_encoder_decoder:
             raise InputError(

@@ -88,7 +88,8 @@ def load_to_merge(source: Any, base: Any, *, rewound: bool, **loading: Any) -> A
 
 def merge_adapters(model: nn.Module) -> Any:
     """The plain model with the active adapters in its weights. PEFT offers this only on a `PeftModel`."""
-    inner, active = unwrap_model(model), [*task_adapters(model), PATCH_ADAPTER]
+    inner, tasks = unwrap_model(model), task_adapters(model)
+    active = [*tasks, PATCH_ADAPTER]
     _untie_adapted_embeddings(inner)
     generator = torch.Generator().manual_seed(0)
     for name, module in own_modules(inner).items():
@@ -96,9 +97,7 @@ def merge_adapters(model: nn.Module) -> Any:
         if not (compat.is_trained_copy(layer) or compat.is_tuner_layer(layer)):
             continue
         if compat.is_trained_copy(layer):
-            layer = layer.unload_and_optionally_merge_module(
-                merge=True, safe_merge=True, adapter_names=active
-            )
+            layer = layer.unload_and_optionally_merge_module(merge=True, safe_merge=True, adapter_names=tasks)
         dtypes = {part: weight.dtype for part, weight in base_layer(layer).named_parameters()}
         layer.float()
         while compat.is_tuner_layer(layer):
