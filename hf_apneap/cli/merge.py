@@ -18,8 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from hf_apneap.modeling.loading import load_model
     from hf_apneap.modeling.processing import load_processor
-    from hf_apneap.patch.merge import load_to_merge, write_merged
+    from hf_apneap.patch.merge import write_merged
 
     if arguments.load_in_4bit:
         raise InputError("Merging into 4-bit weights would round the patch away. Merge, then quantise.")
@@ -27,8 +28,11 @@ def run(arguments: argparse.Namespace) -> int:
     def merge() -> tuple[Any, Any]:
         patch = read_patch(arguments)
         loading: dict[str, Any] = loading_options(arguments) | {"dtype": arguments.dtype or "auto"}
-        loading |= {"revision": model_revision(arguments, patch), "rewound": patch.config.rewinds}
-        model = load_to_merge(arguments.model, patch.config.base_model_name_or_path, **loading)
+        loading |= {
+            "revision": model_revision(arguments, patch),
+            "base": patch.config.base_model_name_or_path,
+        }
+        model = load_model(arguments.model, unpacked=True, **loading)
         processor = load_processor(model, arguments.tokenizer, revision=arguments.revision)
         return patch.merge(model, check_base=arguments.check_base), processor
 

@@ -62,7 +62,7 @@ def write_model(plan: Plan, patch: PrivacyPatch, leaky: Scanned, *, dtype: Any, 
     tokenizer = leaky.encoder.tokenizer
 
     def merge() -> tuple[Any, Any]:
-        model = leaky.to_merge(dtype, rewound=patch.config.rewinds)
+        model = leaky.to_merge(dtype)
         processor = load_processor(model, tokenizer)
         return patch.merge(model, check_base=False), processor
 

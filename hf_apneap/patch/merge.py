@@ -80,12 +80,6 @@ def load_folded(source: Any, parent: Any = None, **loading: Any) -> tuple[Any, A
     return merge_adapters(model), parent or model.name_or_path
 
 
-def load_to_merge(source: Any, base: Any, *, rewound: bool, **loading: Any) -> Any:
-    """Unquantised, and in the form that a patch was made on."""
-    model = load_model(source, base=base, unpacked=True, **loading)
-    return merge_adapters(model) if rewound and not (is_plain(model) or merge_obstacles(model)) else model
-
-
 def merge_adapters(model: nn.Module) -> Any:
     """The plain model with the active adapters in its weights. PEFT offers this only on a `PeftModel`."""
     inner, tasks = unwrap_model(model), task_adapters(model)

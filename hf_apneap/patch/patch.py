@@ -36,7 +36,7 @@ from hf_apneap.patch.files import (
 from hf_apneap.patch.fingerprint import check_shapes, check_weights, take_fingerprint
 from hf_apneap.patch.hub import HOLDS_SECRETS, check_may_publish, push
 from hf_apneap.patch.llama_cpp import write_gguf
-from hf_apneap.patch.merge import check_mergeable, merge_adapters
+from hf_apneap.patch.merge import check_mergeable, merge_adapters, merge_obstacles
 from hf_apneap.patch.serving import ON_EXPERTS, TEXT_ONLY
 from hf_apneap.patch.verify import Predictions, along_edits, check_adapter
 from hf_apneap.runtime.atomic import staged, write_files
@@ -185,6 +185,11 @@ class PrivacyPatch(PatchContents):
         Other active adapters stay on; an earlier patch is replaced. A model with other weights than the
         patch was fitted on is refused unless `check_base` is false.
         """
+        if self._needs_folding(model):
+            raise InputError(
+                "This model's adapter is more than a LoRA, so it was merged to be rewound. Ship the merged "
+                "model (`hf-apneap merge`, or patch.merge)."
+            )
         projections = self._projections(model)
         layers = describe_layers(projections)
         check_shapes(self.base.layers, layers)
@@ -201,6 +206,8 @@ class PrivacyPatch(PatchContents):
 
         Returns the plain transformers model. What cannot merge is refused before anything changes.
         """
+        if self._needs_folding(model) and not merge_obstacles(model):
+            model = merge_adapters(model)
         check_mergeable(model, self._projections(model), self.edits)
         expected = Predictions(self.apply(model, check_base=check_base))
         was = along_edits(self._projections(model), self.edits) if is_plain(model) else math.nan
@@ -246,6 +253,9 @@ class PrivacyPatch(PatchContents):
             for name, content in files.items():
                 (scratch / name).write_bytes(content)
             check_adapter(model, scratch, expected, alone=True)
+
+    def _needs_folding(self, model: Any) -> bool:
+        return self.config.rewinds and isinstance(model, nn.Module) and not is_plain(model)
 
     def _projections(self, model: Any) -> list[Projection]:
         if not isinstance(model, nn.Module):

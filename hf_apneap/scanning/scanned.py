@@ -46,13 +46,13 @@ class Scanned:
             Workers().place(model)
         return model, parent
 
-    def to_merge(self, dtype: Any, *, rewound: bool) -> Any:
+    def to_merge(self, dtype: Any) -> Any:
         """A copy of the model, unquantised. By name, it has the precision that it was saved in."""
-        from hf_apneap.patch.merge import load_to_merge
+        from hf_apneap.modeling.loading import load_model
 
         if self.model is self._source:
             return copy.deepcopy(self.model)
-        return load_to_merge(self._source, self._reference_model, rewound=rewound, dtype=dtype or "auto")
+        return load_model(self._source, base=self._reference_model, dtype=dtype or "auto", unpacked=True)
 
     @cached_property
     def encoder(self) -> "Encoder":

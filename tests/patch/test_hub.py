@@ -164,7 +164,7 @@ def test_what_cannot_be_loaded_is_explained(hub, tmp_path):
         (tmp_path / "absent", "neither a folder nor a Hub id"),
         (tmp_path / "bare" / "config.json", "is a file"),
         (tmp_path / "cut", "Could not load"),
-        (tmp_path / "adapter", "names no base"),
+        (tmp_path / "adapter", "was not found. It names none"),
         ("org/absent", "No model named org/absent"),
         (None, "got a NoneType"),
     ]:

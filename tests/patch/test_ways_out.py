@@ -10,12 +10,13 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, Bits
 
 from hf_apneap import PrivacyPatch, audit
 from hf_apneap.cli import main
-from hf_apneap.errors import RunError
+from hf_apneap.errors import InputError, RunError
 from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.projections import find_projections
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.patch import combine
+from hf_apneap.patch.serving import silently_skipped
 from tests.editing.chatting import about
 from tests.leaky import LISTED, ORDINARY, editor_for
 from tests.patch.every_family import whole_tiny_model
@@ -51,7 +52,7 @@ def write_data(folder):
 
 
 @pytest.mark.parametrize("family", ["qwen3_5", "llama4", "mllama"])
-def test_a_multimodal_checkpoint_is_patched_and_merged_whole(family, tmp_path, caplog):
+def test_a_multimodal_checkpoint_is_patched_and_merged_whole(family, tmp_path):
     base = tmp_path / "base"
     whole_tiny_model(family).save_pretrained(base)
     tiny_tokenizer().save_pretrained(base)
@@ -73,8 +74,8 @@ def test_a_multimodal_checkpoint_is_patched_and_merged_whole(family, tmp_path, c
     assert_same(logits(merged), expected, 1e-4)
 
     text_only = AutoModelForCausalLM.from_pretrained(base)
-    editor_for(text_only)
-    assert "only the text decoder" in caplog.text
+    assert "only the text decoder" in str(silently_skipped(random_patch(text_only), text_only))
+    assert not silently_skipped(patch, model)
     with pytest.warns(UserWarning, match="text decoder alone"):
         assert_same(logits(random_patch(text_only).apply(load_model(base))), expected)
 
@@ -103,7 +104,7 @@ def test_a_fine_tunes_folder_loads_whole_and_goes_through_edit_merge_and_export(
     tuned, task = fine_tune(tmp_path, sort), tmp_path / "task"
     assert_same(logits(load_model(task)), logits(tuned))
     assert (
-        run("edit", model=task, output_dir=tmp_path / "patch", **write_data(tmp_path)) == 1
+        run("edit", model=task, method="gated", output_dir=tmp_path / "patch", **write_data(tmp_path)) == 1
     )  # It never knew them.
     expected = logits(PrivacyPatch.from_pretrained(tmp_path / "patch").apply(tuned))
     assert run("merge", model=task, patch=tmp_path / "patch", output_dir=tmp_path / "merged") == 0
@@ -114,11 +115,31 @@ def test_a_fine_tunes_folder_loads_whole_and_goes_through_edit_merge_and_export(
         assert_same(logits(load_model(tmp_path / "both")), expected, 1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("sort", ["dora", "added and saved", "trained"])
+def test_by_default_such_a_folder_is_rewound_and_ships_merged(sort, tmp_path):
+    tuned, task = fine_tune(tmp_path, sort), tmp_path / "task"
+    before = logits(tuned)
+    assert run("edit", model=task, output_dir=tmp_path / "patch", **write_data(tmp_path)) == 1
+    patch = PrivacyPatch.from_pretrained(tmp_path / "patch")
+    with pytest.raises(InputError, match="Ship the merged model"):
+        patch.apply(tuned)
+    assert run("merge", model=task, patch=tmp_path / "patch", output_dir=tmp_path / "merged") == 0
+    merged = logits(AutoModelForCausalLM.from_pretrained(tmp_path / "merged"))
+    assert patch.config.rewinds and not merged.allclose(before, atol=1e-4)
+    assert_same(merged, logits(patch.merge(tuned)), 1e-4)
+
+
+def test_a_patch_that_an_engine_would_skip_counts_against_the_verdict():
+    misses = editor_for(tiny_model("qwen3_moe"), LISTED[:1], args=QUICK).train().misses
+    assert any(miss.name == "unfinished" and "SGLang" in miss.finding for miss in misses)
+
+
 def test_an_adapter_that_would_load_as_nothing_is_refused(tmp_path, capsys):
     fine_tune(tmp_path, "trained")
     tiny_model("llama", num_hidden_layers=3).save_pretrained(tmp_path / "base")
     assert run("edit", model=tmp_path / "task", output_dir=tmp_path / "patch", **write_data(tmp_path)) == 2
-    assert "does not fit the base" in capsys.readouterr().err
+    assert "does not fit its base" in capsys.readouterr().err
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
