@@ -9,7 +9,7 @@ BENCHMARKS = {
     **{name: f"commands.{name}" for name in ("audit", "rounds", "scan", "detectors")},
     **{name: f"{name}.run" for name in ("people", "verdicts", "bot", "rewind", "speed", "paper", "defenses")},
     **{name: f"outside.{name}" for name in ("passages", "tofu", "skill")},
-    **{name: f"speed.{name}" for name in ("gpu", "estimate", "rounding")},
+    **{name: f"speed.{name}" for name in ("gpu", "estimate", "lists", "rounding")},
     "finders": "people.finders",
     "clean": "people.growth",
 }
