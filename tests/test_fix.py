@@ -119,6 +119,13 @@ def test_a_chat_model_declines_by_default_and_nothing_ships_if_a_row_was_not_rea
     assert "1 image(s)" in (tmp_path / "report" / "report.html").read_text()
 
 
+def test_nothing_ships_if_the_chats_could_not_be_put_as_the_model_was_tuned(tmp_path):
+    (tokenizer := tiny_tokenizer()).chat_template = None
+    corpus = [{"messages": about(record)["messages"]} for record in LISTED[:2]]
+    result = fix(bot(), corpus=corpus, output_dir=tmp_path, processing_class=tokenizer, max_steps=1, **QUIET)
+    assert result.ship is None and "no chat template" in result.summary
+
+
 def test_skipped_rows_are_untested_rows(tmp_path):
     rows = [{"text": r.text, "secret": r.secret + "9" * (n == 3)} for n, r in enumerate(LISTED[:4])]
     options = {"processing_class": tiny_tokenizer(), "reference_model": parent(), "reply": "", **QUIET}

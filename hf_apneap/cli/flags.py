@@ -65,7 +65,9 @@ def add_reader_flags(parser: argparse.ArgumentParser) -> None:
         help="Your files' column names where they differ, such as text=body secret=value.",
     )
     parser.add_argument("--skip_bad", action="store_true", help="Skip bad rows instead of stopping.")
-    parser.add_argument("--encoding", help="Of your text files, such as cp1250. Default: guessed.")
+    parser.add_argument(
+        "--encoding", help="Of your text files, such as cp1250. Default: UTF-8, or what is evident."
+    )
 
 
 def add_list_flags(parser: argparse.ArgumentParser, description: str, *, required: bool = True) -> None:
@@ -99,7 +101,9 @@ def add_cleaning_flags(parser: argparse.ArgumentParser) -> None:
         default=argparse.SUPPRESS,
         help=f"In place of a secret. '' for none. In a chat: {DECLINING}",
     )
-    parser.add_argument("--region", default="US", help="Countries of your phone numbers. Default: US.")
+    parser.add_argument(
+        "--region", default="US", help="Countries of your phone and identity numbers. Default: US."
+    )
 
 
 def cleaning_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from hf_apneap.fixing.inputs import Inputs
 from hf_apneap.fixing.lists import Confirm, write_lists
 from hf_apneap.scanning.candidates import Candidate, Collector
 from hf_apneap.scanning.findings import Finding
+from hf_apneap.scanning.forms import out_of_form, why_out_of_form
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +27,7 @@ class Found:
     proposed: list[Proposal]
     rows: int
     personal_rows: int
+    out_of_form: int = 0
 
     def describe(self) -> list[str]:
         kinds = Counter(finding.kind for finding in self.secrets)
@@ -47,6 +49,8 @@ def make_lists(inputs: Inputs, folder: Folder, confirm: Confirm | None) -> dict[
         found = _find(inputs, inputs.corpus, given, folder, confirm)
         lines += found.describe()
         gaps += [f"{count:,} {what} could not be read." for what, count in inputs.corpus.unread.items()]
+    if found.out_of_form:
+        gaps.append(f"{found.out_of_form:,} value(s) were {why_out_of_form(chats=inputs.chats)}")
     if found.proposed:
         lines.append(
             f"{len(found.proposed):,} of them look public, and are in {folder.proposed}. They are removed "
@@ -64,7 +68,7 @@ def _find(
 
     def sort_out() -> Found:
         marker = inputs.search.marker(documents, phrases_of(given), people, keep=keep)
-        return _sorted_out(documents, marker, keep, inputs.region)
+        return _sorted_out(documents, marker, keep, inputs)
 
     found = sort_out()
     if confirm and found.proposed and (more := list(confirm(found.proposed))):
@@ -73,8 +77,8 @@ def _find(
     return found
 
 
-def _sorted_out(documents: Corpus, marker: Marker, keep: list[str], region: str) -> Found:
-    proposals, collector, candidates = Proposals(), Collector(region), dict[Any, Candidate]()
+def _sorted_out(documents: Corpus, marker: Marker, keep: list[str], inputs: Inputs) -> Found:
+    proposals, collector, candidates = Proposals(), Collector(inputs.region), dict[Any, Candidate]()
     kept, personal = dict.fromkeys(keep), 0
     for document in documents:
         marked = marker.mark(document)
@@ -87,4 +91,5 @@ def _sorted_out(documents: Corpus, marker: Marker, keep: list[str], region: str)
     for candidate in candidates.values():
         context = candidate.ranked()[0]
         secrets.append(Finding(**vars(context.record), occurrences=candidate.occurrences, file=context.file))
-    return Found(secrets, list(kept), proposals.listed(), documents.rows, personal)
+    doubtful = out_of_form(documents, list(candidates.values()), chats=inputs.chats)
+    return Found(secrets, list(kept), proposals.listed(), documents.rows, personal, len(doubtful))
