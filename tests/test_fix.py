@@ -122,7 +122,14 @@ def test_a_chat_model_declines_by_default_and_nothing_ships_if_a_row_was_not_rea
 def test_nothing_ships_if_the_chats_could_not_be_put_as_the_model_was_tuned(tmp_path):
     (tokenizer := tiny_tokenizer()).chat_template = None
     corpus = [{"messages": about(record)["messages"]} for record in LISTED[:2]]
-    result = fix(bot(), corpus=corpus, output_dir=tmp_path, processing_class=tokenizer, max_steps=1, **QUIET)
+    result = fix(
+        bot().merge_and_unload(),
+        corpus=corpus,
+        output_dir=tmp_path,
+        processing_class=tokenizer,
+        max_steps=1,
+        **QUIET,
+    )
     assert result.ship is None and "no chat template" in result.summary
 
 

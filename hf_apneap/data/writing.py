@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from decimal import Decimal
@@ -65,7 +66,7 @@ def write_rows(rows: Iterator[Rewritten], path: Path, original: Path | None, enc
         if packer := _PACKERS.get(path.suffix.lower()):
             file = stack.enter_context(compr[packer](file, mode="wb"))
         if write not in (_parquet, _workbook):
-            encoding = (encoding or detect_encoding(source)) if source else "utf-8"
+            encoding = _own_encoding(source, encoding) if source else "utf-8"
             file = stack.enter_context(io.TextIOWrapper(file, encoding, "replace", newline=""))
             source = source and io.TextIOWrapper(source, encoding, newline="")
         write(chain(head, rows), file, source)
@@ -124,6 +125,13 @@ def _format(path: Path) -> str:
 
 def _is_alike(path: Path, original: Path | None) -> bool:
     return original is not None and _format(path) == _format(original)
+
+
+def _own_encoding(stream: IO[bytes], given: str | None) -> str:
+    """With its byte order mark, by which a spreadsheet knows UTF-8."""
+    marked = stream.read(len(BOM_UTF8)) == BOM_UTF8
+    stream.seek(0)
+    return "utf-8-sig" if marked else given or detect_encoding(stream)
 
 
 def _own_format(original: Path, stream: IO[bytes], first: Any) -> Callable[..., None]:
