@@ -92,6 +92,6 @@ def test_edit_and_audit_take_a_patch_from_a_branch_and_a_subfolder(hub, inputs, 
     "fault", [torch.OutOfMemoryError("CUDA out of memory."), MemoryError(), OSError(errno.ENOSPC, "No space")]
 )
 def test_a_fault_of_the_machine_is_not_called_bad_input(inputs, tmp_path, monkeypatch, capsys, fault):
-    monkeypatch.setattr("hf_apneap.modeling.loading.load_model", Mock(side_effect=fault))
+    monkeypatch.setattr("hf_apneap.modeling.loading.find", Mock(side_effect=fault))
     assert main(["edit", *inputs, "--output_dir", str(tmp_path)]) == 3
     assert re.search("Out of memory|No space", capsys.readouterr().err)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from accelerate import PartialState
 
 from hf_apneap.data.cells import Messages
 from hf_apneap.errors import InputError
@@ -14,13 +13,14 @@ from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.runtime.chat import MAX_TOKENS, TEMPERATURE
+from hf_apneap.runtime.workers import Workers
 
 
 class LocalChat:
     def __init__(self, model: Any, rng: random.Random) -> None:
         self._model = load_model(model)
         if self._model is not model:
-            device = PartialState().device
+            device = Workers().device
             self._model.to(device, torch.float32 if device.type == "cpu" else None)  # CPUs are slow at bf16.
         self._tokenizer = load_tokenizer(self._model)
         if not self._tokenizer.chat_template:

@@ -30,7 +30,8 @@ class Workers:
         self._state = PartialState(cpu=several_on_cpu or parse_flag_from_env("ACCELERATE_USE_CPU"))
         self.count: int = self._state.num_processes
         self.is_main: bool = self._state.is_main_process
-        self.run = BatchLimit(self._state.device).run
+        self.device: torch.device = self._state.device
+        self.run = BatchLimit(self.device).run
 
     def place(self, model: PreTrainedModel) -> None:
         """Move a model to this process's device, unless it has been placed or quantised."""
