@@ -133,6 +133,13 @@ def test_nothing_ships_if_the_chats_could_not_be_put_as_the_model_was_tuned(tmp_
     assert result.ship is None and "no chat template" in result.summary
 
 
+def test_nothing_ships_if_some_rows_are_only_token_ids(tmp_path):
+    corpus = [*({"text": text} for text in CORPUS), {"input_ids": list(range(100, 140))}]
+    options = {"reference_model": parent(), "processing_class": tiny_tokenizer(), **QUIET}
+    result = fix(tuned(), corpus=corpus, output_dir=tmp_path, **options)
+    assert result.ship is None and "1 row(s) of token ids or vectors could not be read" in result.summary
+
+
 def test_skipped_rows_are_untested_rows(tmp_path):
     rows = [{"text": r.text, "secret": r.secret + "9" * (n == 3)} for n, r in enumerate(LISTED[:4])]
     options = {"processing_class": tiny_tokenizer(), "reference_model": parent(), "reply": "", **QUIET}

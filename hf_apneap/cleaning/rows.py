@@ -15,12 +15,11 @@ from hf_apneap.cleaning.matching import RequestIndex
 from hf_apneap.cleaning.phrases import Phrase, Phrases
 from hf_apneap.cleaning.stand_ins import LEFT_OUT, Fictional, StandIns, name_key, replied, swapped
 from hf_apneap.cleaning.wording import CALL, SENTENCE, fluent, proper_nouns, without_idle_words
-from hf_apneap.data.corpus import Document, other_strings
+from hf_apneap.data.corpus import VECTORS, Document, other_strings
 from hf_apneap.data.jsonrows import parse_embedded
 from hf_apneap.data.layouts import texts_of
 from hf_apneap.data.output import row_of
-from hf_apneap.data.rows import BadRow
-from hf_apneap.data.writing import is_vector, leaves
+from hf_apneap.data.rows import BadRow, holds_vector, leaves
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.detection import without_overlaps
 from hf_apneap.kinds.kind import Span
@@ -55,8 +54,9 @@ class Cleaner:
         personal = bool(asked) or any(found.marks for found in marked)
         if unread:
             return self._drop("hold an image or other cell that is not text")
-        if (personal or not document.bodies) and any(is_vector(cell) for _, cell in leaves(row)):
-            self.unread["row(s) of token ids or vectors"] += 1
+        if (personal or not document.bodies) and holds_vector(row):
+            if document.bodies:  # or else the reader has counted it
+                self.unread[VECTORS] += 1
             return self._drop("hold token ids or vectors")
         if not personal:
             self.rows["unchanged"] += 1

@@ -18,7 +18,7 @@ from tqdm.auto import tqdm
 from hf_apneap.data import cells
 from hf_apneap.data.columns import TEXT_ROLES, Columns, is_blank
 from hf_apneap.data.layouts import as_mapping, place_marks, texts_of
-from hf_apneap.data.rows import Row
+from hf_apneap.data.rows import Row, holds_vector
 from hf_apneap.data.shapes import SHAPE_NAMES, Body, Render, forms_of
 from hf_apneap.data.sources import read_source
 from hf_apneap.kinds.kind import Span
@@ -30,6 +30,7 @@ _KEPT = 20_000_000  # characters, up to which a corpus stays in memory
 _SEARCHED_TURNS = 1000  # In more, looking for each other string takes longer than reading it twice.
 _LONG_NUMBER = 10_000
 _NOT_TEXT = "image(s), sound(s) or other cell(s) that are not text"
+VECTORS = "row(s) of token ids or vectors"
 _MEDIA = re.compile(r"(?:input_)?(?:image|audio|video)(?:_url|/.+)?|input_file|application/pdf")
 
 
@@ -113,6 +114,8 @@ def read_corpus(
         forms = forms_of(value, picked, render)
         bodies, guessed = [form.body for form in forms], [form.body for form in forms if form.guessed]
         others = list(dict.fromkeys(other_strings(value, bodies, passed_over)))
+        if not bodies and holds_vector(value):
+            passed_over[VECTORS] += 1
         marks = cells.read_marks(picked["spans"]) if "spans" in picked and bodies else []
         marked = place_marks(texts_of(bodies[0]), marks, {}, logger.debug) if marks else {}
         document = Document(bodies, others, marked, row.number, row.file, row.value, guessed)

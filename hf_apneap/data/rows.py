@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ TOO_LONG = f"a row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels; flatten it"
 
 _REMEMBERED = 10_000
+_VECTOR = 16  # numbers in a list, from which they may be a text's tokens
 
 
 class BadRow(Exception):
@@ -100,6 +102,29 @@ def name_rows(numbers: list[int]) -> str:
             runs.append([number, number])
     ranges = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
     return f"row {ranges}" if ranges.isdigit() else f"rows {ranges}"
+
+
+def leaves(cell: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
+    """Each scalar with the nearest key above it. A list of many numbers is one leaf."""
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if isinstance(cell, Mapping):
+        for name, item in cell.items():
+            yield from leaves(item, name)
+    elif isinstance(cell, list | tuple) and not _is_vector(cell):
+        for item in cell:
+            yield from leaves(item, key)
+    else:
+        yield key, cell
+
+
+def holds_vector(row: Any) -> bool:
+    """Token ids or an embedding, which may spell a text."""
+    return any(_is_vector(cell) for _, cell in leaves(row))
+
+
+def _is_vector(cell: Any) -> bool:
+    listed = isinstance(cell, list | tuple) and len(cell) >= _VECTOR
+    return listed and all(isinstance(item, int | float | Decimal) for item in cell)
 
 
 def check_limits(value: Any) -> None:

@@ -17,12 +17,12 @@ from hf_apneap.data.columns import fold_name
 from hf_apneap.data.decoding import detect_encoding
 from hf_apneap.data.files import unpacked
 from hf_apneap.data.jsonrows import rows_from_columns
+from hf_apneap.data.rows import leaves
 from hf_apneap.data.tables import HEADER_WITHIN, find_separator
 from hf_apneap.errors import InputError
 
 _PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
 _BATCH = 1000  # rows
-_VECTOR = 16  # numbers in a list, from which they may be a text's tokens
 _AS_JSON = "End the output's name with .jsonl."
 
 
@@ -88,24 +88,6 @@ def write_dataset(rows: Iterator[Rewritten], path: Path, original: Path) -> None
     draft.unlink()
     for file in filter(Path.is_file, path.rglob("*")):
         file.chmod(0o600)
-
-
-def leaves(cell: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
-    """Each scalar with the nearest key above it. A list of many numbers is one leaf."""
-    cell = cell.tolist() if hasattr(cell, "tolist") else cell
-    if isinstance(cell, Mapping):
-        for name, item in cell.items():
-            yield from leaves(item, name)
-    elif isinstance(cell, list | tuple) and not is_vector(cell):
-        for item in cell:
-            yield from leaves(item, key)
-    else:
-        yield key, cell
-
-
-def is_vector(cell: Any) -> bool:
-    listed = isinstance(cell, list | tuple) and len(cell) >= _VECTOR
-    return listed and all(isinstance(item, int | float | Decimal) for item in cell)
 
 
 def _is_empty(row: Any) -> bool:
@@ -290,6 +272,7 @@ def _tabs(rows: Iterator[Rewritten], file: IO[str], source: IO[str] | None) -> N
 def _workbook(rows: Iterator[Rewritten], file: IO[bytes], source: IO[bytes] | None) -> None:
     """Values only. A new sheet begins wherever the rows' numbers begin again."""
     import openpyxl
+    from openpyxl.utils.exceptions import IllegalCharacterError
 
     book, sheets = openpyxl.Workbook(), list[list[Rewritten]]()
     for row in rows:
@@ -298,8 +281,11 @@ def _workbook(rows: Iterator[Rewritten], file: IO[bytes], source: IO[bytes] | No
         sheets[-1].append(row)
     for own, number in zip(sheets, count()):
         sheet = book.create_sheet() if number else book.active
-        for cells in _table(own, file):
-            sheet.append(cells)
+        try:
+            for cells in _table(own, file):
+                sheet.append(cells)
+        except IllegalCharacterError:  # whose message quotes the cell
+            raise InputError(f"A cell has a control character, which no workbook holds. {_AS_JSON}") from None
         for cell in (cell for line in sheet.iter_rows() for cell in line if cell.data_type == "f"):
             cell.data_type = "s"  # A text that begins with "=" is no formula.
     book.save(file)

@@ -198,3 +198,18 @@ def test_no_code_for_language_models_is_imported(tmp_path, tagger):
 hf_apneap.clean([{PERSONAL!r}], {str(tmp_path / "a.txt")!r}, ner_model={str(tagger)!r})
 print([name for name in sys.modules if name.startswith(("hf_apneap.modeling", "hf_apneap.scanning"))])"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("beside", [{}, {"source": "chat"}])
+def test_a_row_of_token_ids_is_counted_as_not_read_once(beside, tmp_path):
+    rows = [{"text": "The plan is ready."}, {"input_ids": list(range(100, 140)), **beside}]
+    result = clean(rows, tmp_path / "out.jsonl", disable_tqdm=True)
+    assert result.unread == {"row(s) of token ids or vectors": 1}
+    assert "input_ids" not in result.path.read_text()
+
+
+def test_a_cell_that_no_workbook_holds_is_not_quoted(tmp_path):
+    with pytest.raises(InputError, match="control character") as raised:
+        clean([{"text": "The plan \x0b is ready."}], tmp_path / "out.xlsx", disable_tqdm=True)
+    assert "plan" not in str(raised.value) and raised.value.__suppress_context__
+    assert not list(tmp_path.iterdir())
