@@ -27,14 +27,14 @@ from hf_apneap.evaluation.switch import Adapter, switching
 from hf_apneap.evaluation.verdict import cite, skipped_rows
 from hf_apneap.evaluation.weights import none_run, run_white_box
 from hf_apneap.evaluation.weights.access import Access, Target
-from hf_apneap.modeling.loading import load_model, load_placed
+from hf_apneap.modeling.loading import load_placed
 from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.sampling import sample_text
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.templates import Template
 from hf_apneap.modeling.tokens import Encoded, Encoder, Text
 from hf_apneap.modeling.weights import model_fingerprint, unwrap_model
-from hf_apneap.patch.merge import load_folded
+from hf_apneap.patch.merge import load_tuned
 from hf_apneap.patch.patch import PrivacyPatch
 from hf_apneap.report.assembly import assemble, describe_adapter, describe_model, make_groups, shareable_name
 from hf_apneap.report.leakage_report import LeakageReport
@@ -283,13 +283,7 @@ def load_audited(source: Any, adapter: Adapter | None, reference: Any, **loading
     """In the form that the patch was made on, and on this process's device."""
     config = adapter.patch.config if adapter and adapter.patch else None
     base = reference or (config and config.base_model_name_or_path)
-    if config and config.rewinds:
-        model, _ = load_folded(source, base, **loading)
-    else:
-        model = load_model(source, base=base, **loading)
-    if model is not source:
-        Workers().place(model)
-    return model
+    return load_tuned(source, base, to_rewind=bool(config and config.rewinds), **loading)[0]
 
 
 def _reference(source: Any, encoder: Encoder, seed: int) -> Target:

@@ -6,7 +6,9 @@ import torch
 from huggingface_hub import constants, hf_api
 from transformers.utils import hub as transformers_hub
 
+from hf_apneap.modeling.loading import load_model
 from tests.patch.loopback_hub import TOKEN, LoopbackHub
+from tests.patch.making import save_base, with_task_adapter
 from tests.tagger import save_tagger
 
 torch.set_num_threads(1)  # Sums are then rounded alike on any number of cores, and tiny models run sooner.
@@ -19,6 +21,17 @@ def tagger(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr("hf_apneap.cleaning.finder.FINDER", str(folder))
         yield folder
+
+
+@pytest.fixture
+def base(tmp_path):
+    return save_base(tmp_path / "base")
+
+
+@pytest.fixture
+def task(base, tmp_path):
+    with_task_adapter(load_model(base)).save_pretrained(tmp_path / "task")
+    return tmp_path / "task"
 
 
 @pytest.fixture

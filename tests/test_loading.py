@@ -15,7 +15,7 @@ from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.runtime.journal import Journal
 from hf_apneap.scanning.scanned import Scanned
-from tests.patch.making import assert_same, logits, save_base, with_task_adapter
+from tests.patch.making import assert_same, logits, save_base
 from tests.tiny import END, FAMILIES, tiny_model, tiny_tokenizer
 
 ADAPTER = "adapter_model.safetensors"
@@ -35,17 +35,6 @@ def shuffled_tokenizer():
     vocabulary = spec["model"]["vocab"]
     vocabulary["1"], vocabulary["2"] = vocabulary["2"], vocabulary["1"]
     return PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(json.dumps(spec)), eos_token=END)
-
-
-@pytest.fixture
-def base(tmp_path):
-    return save_base(tmp_path / "base")
-
-
-@pytest.fixture
-def task(base, tmp_path):
-    with_task_adapter(load_model(base)).save_pretrained(tmp_path / "task")
-    return tmp_path / "task"
 
 
 @pytest.mark.parametrize("tied", [False, True])

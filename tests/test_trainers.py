@@ -25,20 +25,9 @@ from hf_apneap.methods.reference import Reference
 from hf_apneap.modeling.loading import load_model
 from hf_apneap.patch.merge import load_folded, merge_adapters, rounded_at_random
 from tests.editing.rewinding import LISTED, UNLISTED, parent, recited, tuned
-from tests.patch.making import assert_same, folder_contents, logits, save_base, with_task_adapter
+from tests.patch.making import assert_same, folder_contents, logits, with_task_adapter
 from tests.test_loading import ADAPTER, change, rename
 from tests.tiny import tiny_model, tiny_tokenizer
-
-
-@pytest.fixture
-def base(tmp_path):
-    return save_base(tmp_path / "base")
-
-
-@pytest.fixture
-def task(base, tmp_path):
-    with_task_adapter(load_model(base)).save_pretrained(tmp_path / "task")
-    return tmp_path / "task"
 
 
 def test_a_config_beside_an_adapter_changes_nothing(base, task):

@@ -34,12 +34,12 @@ class Statements:
         )
 
     def __call__(self, texts: Sequence[str]) -> list[list[Span]]:
-        distinct = list(dict.fromkeys(text[start:end] for text in texts for start, end in sentences(text)))
+        cut = [{span: text[slice(*span)] for span in sentences(text)} for text in texts]
+        distinct = list(dict.fromkeys(sentence for own in cut for sentence in own.values()))
         scores = (self._likeness(self._vectors(distinct)) @ self._weights).tolist()
         personal = {sentence for sentence, score in zip(distinct, scores, strict=True) if score > _PERSONAL}
         return [
-            [Span(start, end, STATEMENT) for start, end in sentences(text) if text[start:end] in personal]
-            for text in texts
+            [Span(*span, STATEMENT) for span, sentence in own.items() if sentence in personal] for own in cut
         ]
 
     def _likeness(self, vectors: torch.Tensor) -> torch.Tensor:

@@ -9,10 +9,9 @@ from hf_apneap.config import PrivacyPatchConfig
 from hf_apneap.errors import InputError
 from hf_apneap.methods import method_named
 from hf_apneap.methods.reference import Reference, why_not_rewound
-from hf_apneap.modeling.loading import load_model
 from hf_apneap.modeling.probe import check_editable
 from hf_apneap.modeling.projections import Projection, find_projections
-from hf_apneap.patch.merge import load_folded
+from hf_apneap.patch.merge import load_tuned
 from hf_apneap.patch.patch import PrivacyPatch
 
 
@@ -21,9 +20,8 @@ def load_to_edit(
 ) -> tuple[Any, Any]:
     """The model and its reference, in the form that the method needs."""
     method = config.method or (earlier and earlier.config.method)
-    if method == "rewind" or not (method or config.attribution or config.num_neurons):
-        return load_folded(source, reference, revision=config.revision, **loading)
-    return load_model(source, base=reference, revision=config.revision, **loading), reference
+    to_rewind = method == "rewind" or not (method or config.attribution or config.num_neurons)
+    return load_tuned(source, reference, to_rewind=to_rewind, revision=config.revision, **loading)
 
 
 def with_method(

@@ -91,12 +91,12 @@ def geometries(
 
     The weights of `held` include λ. With columns (width, k) to multiply it `along`, S itself is never formed.
     """
-    texts, room = [workers.share(secret), workers.share(held)], _room(model)
+    texts, room, along = [workers.share(secret), workers.share(held)], _room(model), along or {}
 
     def first_moments() -> list[tuple[Tensor, Tensor]]:
-        sizes = accumulate(moment_bytes(m, factored=m in (along or {})) for m in matrices)
+        sizes = accumulate(moment_bytes(m, factored=m in along) for m in matrices)
         count = max(1, sum(size <= min(room, allowed(room)) for size in sizes))
-        return _moments(model, matrices[:count], texts, along or {})
+        return _moments(model, matrices[:count], texts, along)
 
     sums = workers.run(first_moments)
     del sums[workers.least(len(sums)) :]
@@ -129,10 +129,10 @@ def _moments(
     along: Mapping[Projection, Tensor],
 ) -> list[tuple[Tensor, Tensor]]:
     """S, and of M the lower triangle. That is about half the work, and all that Cholesky reads."""
-    sums, columns = [], {m: along[m].to(execution_device(m.module)) for m in matrices if m in along}
+    sums = []
     for matrix in matrices:
         shape = [matrix.width] * (1 if isinstance(matrix, Embedding) else 2)
-        own, device = columns[matrix].shape if matrix in columns else shape, execution_device(matrix.module)
+        own, device = along[matrix].shape if matrix in along else shape, execution_device(matrix.module)
         sums.append((torch.zeros(own, device=device), torch.zeros(shape, device=device)))
 
     def add(index: int, inputs: Tensor, weights: Tensor) -> None:
@@ -144,7 +144,7 @@ def _moments(
         inputs, private = inputs.float(), weights[0] > 0
         own, weighted = inputs[private], inputs.T * weights.sum(0)
         with torch.autocast(inputs.device.type, enabled=False):
-            read = own @ columns[matrices[index]] if matrices[index] in columns else own
+            read = own @ along[matrices[index]] if matrices[index] in along else own
         at_secrets.addmm_(own.T * weights[0, private], read)
         for start in range(0, len(both), band := max(_BAND, len(both) // 8)):
             both[start : start + band, : start + band].addmm_(

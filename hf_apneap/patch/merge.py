@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from hf_apneap.errors import InputError, RunError
 from hf_apneap.modeling import compat
 from hf_apneap.modeling.edits import LayerEdit
-from hf_apneap.modeling.loading import can_unpack, is_text_part, load_model
+from hf_apneap.modeling.loading import can_unpack, is_text_part, load_model, load_placed
 from hf_apneap.modeling.processing import save_companions
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.weights import PATCH_ADAPTER, base_layer, own_modules, unwrap_model
@@ -22,6 +22,7 @@ from hf_apneap.patch.files import check_unused
 from hf_apneap.patch.verify import Predictions
 from hf_apneap.runtime.atomic import staged
 from hf_apneap.runtime.locking import claimed
+from hf_apneap.runtime.workers import Workers
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +63,16 @@ def check_mergeable(
         )
     if found:
         raise InputError(" ".join(found))
+
+
+def load_tuned(source: Any, parent: Any, *, to_rewind: bool, **loading: Any) -> tuple[Any, Any]:
+    """The model in the form that its method needs, and its `parent`. By name, it is put on the device."""
+    if not to_rewind:
+        return load_placed(source, base=parent, **loading), parent
+    model, parent = load_folded(source, parent, **loading)
+    if model is not source:
+        Workers().place(model)
+    return model, parent
 
 
 def load_folded(source: Any, parent: Any = None, **loading: Any) -> tuple[Any, Any]:

@@ -33,18 +33,9 @@ class Scanned:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        from hf_apneap.modeling.loading import load_model
-        from hf_apneap.patch.merge import load_folded
-        from hf_apneap.runtime.workers import Workers
+        from hf_apneap.patch.merge import load_tuned
 
-        source, parent = self._source, self._reference_model
-        if self._to_rewind:
-            model, parent = load_folded(source, parent, **self._loading)
-        else:
-            model = load_model(source, base=parent, **self._loading)
-        if model is not source:
-            Workers().place(model)
-        return model, parent
+        return load_tuned(self._source, self._reference_model, to_rewind=self._to_rewind, **self._loading)
 
     def to_merge(self, dtype: Any) -> Any:
         """A copy of the model, unquantised. By name, it has the precision that it was saved in."""
