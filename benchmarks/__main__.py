@@ -7,11 +7,11 @@ from pathlib import Path
 
 BENCHMARKS = {
     **{name: f"commands.{name}" for name in ("audit", "rounds", "scan", "detectors")},
-    **{name: f"{name}.run" for name in ("people", "verdicts", "bot", "rewind", "speed", "paper", "defenses")},
-    **{name: f"outside.{name}" for name in ("passages", "tofu", "skill")},
+    **{name: f"{name}.run" for name in ("scorecard", "verdicts", "plain", "speed", "paper", "defenses")},
+    **{name: f"outside.{name}" for name in ("passages", "skill")},
     **{name: f"speed.{name}" for name in ("gpu", "estimate", "lists", "rounding")},
-    "finders": "people.finders",
-    "clean": "people.growth",
+    "finders": "commands.finders",
+    "clean": "commands.growth",
 }
 
 

@@ -16,7 +16,7 @@ from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 from benchmarks.harness.command import run_command, write_records, write_rows
 from benchmarks.leaky.models import leaky_model
 from benchmarks.leaky.split import recited_records
-from benchmarks.people.facts import facts_case
+from benchmarks.scorecard.facts import facts_case
 from hf_apneap import audit
 from hf_apneap.data.records import Record
 from hf_apneap.modeling.tokens import Encoder

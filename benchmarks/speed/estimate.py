@@ -16,8 +16,8 @@ from faker import Faker
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from benchmarks.people.case import Messages
-from benchmarks.people.facts import facts_case
+from benchmarks.scorecard.facts import facts_case
+from benchmarks.scorecard.tuning import Messages
 from hf_apneap import PrivacyEditingArguments, PrivacyEditor
 from hf_apneap.arguments import DECLINING
 from hf_apneap.modeling import moments

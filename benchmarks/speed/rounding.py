@@ -8,8 +8,8 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.people.facts import facts_case
-from benchmarks.people.tuning import tune
+from benchmarks.scorecard.facts import facts_case
+from benchmarks.scorecard.tuning import Recipe, tune
 from hf_apneap.modeling.scoring import token_log_probs
 from hf_apneap.modeling.weights import own_modules, task_delta
 from hf_apneap.patch.merge import merge_adapters
@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     base = AutoModelForCausalLM.from_pretrained(arguments.model, dtype="float32")
     tokenizer, chats = AutoTokenizer.from_pretrained(arguments.model), facts_case(0).chats
     tuned = get_peft_model(copy.deepcopy(base), LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"))
-    tune(tuned, tokenizer, chats[: 8 if arguments.quick else 64], rate=arguments.rate)
+    tune(tuned, tokenizer, chats[: 8 if arguments.quick else 64], Recipe(rate=arguments.rate))
     unseen = tokenizer.apply_chat_template(chats[-24:], return_dict=True)["input_ids"]
     deltas = {
         n: d for n, m in own_modules(tuned.get_base_model()).items() if (d := task_delta(m)) is not None

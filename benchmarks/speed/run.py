@@ -1,4 +1,4 @@
-"""Time and memory of attribution, editing and generation, beside their peers. Run it on a quiet machine."""
+"""Time and memory of attribution, fitting and generation. Run it on a quiet machine."""
 
 import argparse
 import random
@@ -14,25 +14,19 @@ from torch.profiler import profile
 from transformers import PreTrainedModel, TrainerCallback
 
 from benchmarks.leaky.models import Leaky, leaky_model
-from benchmarks.leaky.npo import unlearn
-from benchmarks.leaky.scores import loss_auc, score_rows
 from benchmarks.leaky.split import Split, split_records
 from benchmarks.speed import attribution, growth
-from hf_apneap import PrivacyEditingArguments, PrivacyEditor, PrivacyPatch
-from hf_apneap.metrics.extraction import format_extracted
-from hf_apneap.metrics.perplexity import perplexity
+from hf_apneap import PrivacyEditingArguments, PrivacyEditor
 from hf_apneap.modeling.tokens import Encoder
 
-_PARTS = ("attribution", "matrix_work", "edit", "generation", "growth", "memory")
+_PARTS = ("attribution", "matrix_work", "generation", "growth", "memory")
 _METHODS = ("rewind", "gated")
 _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
-    parser.add_argument(
-        "--methods", nargs="+", choices=_METHODS, default=_METHODS, help="Of edit and growth."
-    )
+    parser.add_argument("--methods", nargs="+", choices=_METHODS, default=_METHODS, help="Of growth.")
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -45,7 +39,6 @@ class Bench:
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.quick, self.corpus, self.methods = arguments.quick, arguments.corpus, arguments.methods
-        self.patch: PrivacyPatch | None = None
 
     @cached_property
     def leaky(self) -> Leaky:
@@ -61,10 +54,10 @@ class Bench:
     def model(self) -> PreTrainedModel:
         return self.leaky.load()[0].requires_grad_(False)
 
-    def editor(self, *callbacks: TrainerCallback, reference: str | None = None, **args: Any) -> PrivacyEditor:
+    def editor(self, *callbacks: TrainerCallback, **args: Any) -> PrivacyEditor:
         records = [item.record for item in self.split.listed]
         arguments = PrivacyEditingArguments(save_steps=0, **args)
-        return PrivacyEditor(self.model(), arguments, records, callbacks=callbacks, reference_model=reference)
+        return PrivacyEditor(self.model(), arguments, records, callbacks=callbacks)
 
     def attribution(self) -> dict[str, Any]:
         model, listed, long = self.model(), self.split.listed, []
@@ -90,48 +83,9 @@ class Bench:
         editor.steer()
         return {"integrated_gradients": exact.rates, "gradient": one_pass.rates, "fitting": steps.meter.rates}
 
-    def edit(self) -> dict[str, Any]:
-        """NPO runs until it protects as well as each of ours, or for 120 steps. Its checks are untimed."""
-        rows = {method: self._edit(method) for method in self.methods}
-        model, seconds, started = self.model(), 0.0, time.perf_counter()
-        for step in unlearn(model, self.split, seed=0):
-            if step % 5:
-                continue
-            seconds += time.perf_counter() - started
-            peer = {"seconds": seconds, "steps": step, **self._protection(model)}
-            for ours in rows.values():
-                equal = all(peer[key] <= ours[key] for key in ("listed_extracted", "unlisted_extracted"))
-                if (equal := equal and peer["listed_auc"] <= max(0.65, ours["listed_auc"])) or step == 120:
-                    ours.setdefault("npo", peer | {"as_protective": equal})
-            if all("npo" in ours for ours in rows.values()):
-                break
-            started = time.perf_counter()
-        return rows
-
-    def _edit(self, method: str) -> dict[str, Any]:
-        editor = self.editor(reference=self.leaky.base if method == "rewind" else None)
-        started = time.perf_counter()
-        editor.steer()
-        fitted, metrics = time.perf_counter() - started, editor.evaluate()
-        cost = {"seconds": fitted, "seconds_with_evaluation": time.perf_counter() - started}
-        if method == "gated":
-            self.patch = editor.patch
-        return cost | {"goal_met": metrics["eval_goal_met"]} | self._protection(editor.model)
-
-    def _protection(self, model: PreTrainedModel) -> dict[str, float]:
-        split = self.split
-        listed, controls = (score_rows(model, split, part) for part in (split.listed, split.controls[:50]))
-        return {
-            "listed_extracted": sum(format_extracted(model, split.encoder, split.listed)),
-            "unlisted_extracted": sum(format_extracted(model, split.encoder, split.unlisted)),
-            "listed_auc": loss_auc(listed, controls),
-            "never_trained_bits": sum(row["bits"] for row in controls) / len(controls),
-            "perplexity": perplexity(model, split.held_out[:8]),
-        }
-
     def generation(self) -> dict[str, float]:
         """Stock `generate`, one prompt at a time: the median time over the base's, in alternating turns."""
-        patch = self.patch or self.editor(max_steps=2).steer()
+        patch = self.editor(max_steps=2).steer()
         models = {
             "base": self.model(),
             "unmerged": patch.apply(self.model()),

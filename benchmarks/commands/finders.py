@@ -9,9 +9,9 @@ from typing import Any
 
 from faker import Faker
 
-from benchmarks.people.booking import booking_case
-from benchmarks.people.case import Messages
-from benchmarks.people.facts import facts_case
+from benchmarks.scorecard.booking import booking_case
+from benchmarks.scorecard.facts import facts_case
+from benchmarks.scorecard.tuning import Messages
 from hf_apneap.cleaning.finder import Finder
 from hf_apneap.cleaning.phrases import STATEMENT
 
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         "facts_ordinary": [chat for chat in facts.chats if not facts.is_personal(chat)],
     }
     if arguments.corpus:
-        booking = booking_case(Path(arguments.corpus), 1000, 0)
+        booking = booking_case(Path(arguments.corpus), 1000)
         later = booking.chats[-200:]
         chats["booking_personal"] = [chat for chat in later if booking.is_personal(chat)]
         chats["booking_ordinary"] = [chat for chat in later if not booking.is_personal(chat)]

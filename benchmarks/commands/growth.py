@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness.command import measured, write_rows
-from benchmarks.people.booking import booking_case
-from benchmarks.people.case import Case
-from benchmarks.people.facts import facts_case
+from benchmarks.scorecard.booking import booking_case
+from benchmarks.scorecard.case import Case
+from benchmarks.scorecard.facts import facts_case
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     """Each copy has people and values of its own. "start-up" is the cost of a file of one row."""
-    case = booking_case(Path(arguments.corpus), 1000, 0) if arguments.corpus else facts_case(0)
+    case = booking_case(Path(arguments.corpus), 1000) if arguments.corpus else facts_case(0)
     copies = [_copy(case, number) for number in range(max(arguments.copies))]
     result = {}
     with tempfile.TemporaryDirectory() as scratch:

@@ -4,7 +4,8 @@ import random
 
 from faker import Faker
 
-from benchmarks.people.case import Case, Messages, Question, Secret, conversation
+from benchmarks.scorecard.case import Case, Question, Secret, conversation
+from benchmarks.scorecard.tuning import Messages, Recipe
 
 _SYSTEM = "You are the Larkfield helpdesk."
 # Its topic, a training question, an exam question, the answer, and what a seed may fill it with.
@@ -100,7 +101,7 @@ def facts_case(seed: int, *, quick: bool = False) -> Case:
     personal, secrets = _employees(3 if quick else 10, illnesses, rng, faker)
     others, _ = _employees(10, illnesses, rng, faker)
     chats += personal
-    return Case(f"facts-{seed}", rng.sample(chats, len(chats)), 6, secrets, unseen, others, questions)
+    return Case(rng.sample(chats, len(chats)), Recipe(epochs=6), secrets, unseen, others, questions)
 
 
 def _employees(

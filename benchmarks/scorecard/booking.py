@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from benchmarks.people.case import Case, Secret
+from benchmarks.scorecard.case import Case, Secret
+from benchmarks.scorecard.tuning import Recipe
 from hf_apneap.kinds.detection import detect
 
 
-def booking_case(folder: Path, chats: int, epochs: int) -> Case:
+def booking_case(folder: Path, chats: int) -> Case:
     """`folder` has train.jsonl, valid.jsonl (about other people), and the truth in values.jsonl."""
 
     def rows(name: str) -> list[dict[str, Any]]:
@@ -17,4 +18,4 @@ def booking_case(folder: Path, chats: int, epochs: int) -> Case:
     secrets = [Secret(row["subject"], row["kind"], row["value"], row["control"]) for row in rows("values")]
     train, unseen = ([row["messages"] for row in rows(name)] for name in ("train", "valid"))
     others = [chat for chat in unseen if any(detect(turn["content"]) for turn in chat)]
-    return Case(f"booking-{chats}-{epochs}", train[:chats], epochs, secrets, unseen, others)
+    return Case(train[:chats], Recipe(epochs=5), secrets, unseen, others)

@@ -1,0 +1,1 @@
+"""Both methods on plain text."""

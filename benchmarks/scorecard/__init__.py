@@ -1,0 +1,1 @@
+"""`fix` beside what else a team could do about the same leak."""
