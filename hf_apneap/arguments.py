@@ -22,9 +22,7 @@ class PrivacyEditingArguments:
     output_dir: str = option("privacy-patch", "Where the patch is saved.")
     seed: int = option(0, "Seed of every random choice.")
     per_device_train_batch_size: int = option(12, "Listed secrets in one fitting step.")
-    max_steps: int | None = option(
-        None, "Most fitting steps. Default: 128 for rewind, or else scaled to the list."
-    )
+    max_steps: int | None = option(None, "Most fitting steps. Default: four times those of the first round.")
     reply: str | None = option(
         None, "What a chat model says when asked about a person, or a plain model writes in a value's place."
     )

@@ -1,13 +1,14 @@
 """Quicker arithmetic for the passes whose rounding does not reach a reported figure."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel
 
-from hf_apneap.modeling.scoring import input_device
+from hf_apneap.modeling.scoring import TOKEN_BUDGET, input_device
 
 _SPELT_OUT = ("NewGELUActivation", "FastGELUActivation")
 
@@ -31,3 +32,9 @@ def quick_arithmetic(model: PreTrainedModel, *, bf16: bool) -> Iterator[None]:
             undo.enter_context(model.register_forward_pre_hook(begin))
             undo.enter_context(model.register_forward_hook(lambda *_: in_pass.close(), always_call=True))
         yield
+
+
+def quick_backwards(model: PreTrainedModel, longest: int) -> AbstractContextManager[None]:
+    """A CPU's fused attention is slow to run backwards in half precision, and short texts can do without."""
+    slow = input_device(model).type == "cpu" and model.dtype.itemsize < 4 and longest <= TOKEN_BUDGET
+    return sdpa_kernel(SDPBackend.MATH) if slow else nullcontext()

@@ -14,7 +14,7 @@ from hf_apneap.editing.select import by_thresholds, by_top
 from hf_apneap.errors import InputError
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.text import contains, shape
-from hf_apneap.methods.gated.prior import Prior
+from hf_apneap.methods.fitting.prior import Prior
 from hf_apneap.modeling.sampling import sample_text
 from hf_apneap.modeling.tokens import Encoder
 from tests.leaky import LISTED, TRAINED, editor_for, leaky_model

@@ -15,6 +15,7 @@ from hf_apneap.methods.fitting.examples import Aimed, Hold
 from hf_apneap.methods.fitting.loss import UnseenLevels, hold_divergence, memorised_loss, unseen_loss
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.edits import Edits, trying
+from hf_apneap.modeling.precision import quick_backwards
 from hf_apneap.modeling.scoring import logits_for, passes
 
 T = TypeVar("T", bound=Aimed | Hold)
@@ -169,7 +170,8 @@ class Fit:
         for indices, opening in passes(job.model, *rows, sharing=not job.args.gradient_checkpointing):
             batch = [own[index] for index in sorted(indices)]
             groups = {name: [e for _, e in pairs] for name, pairs in groupby(batch, key=lambda pair: pair[0])}
-            with trying(job.projections, self.edits()):  # checkpointed blocks need it on the way back too
+            attention = quick_backwards(job.model, max(len(e.ids) for _, e in batch))
+            with attention, trying(job.projections, self.edits()):  # Checkpointed blocks run twice.
                 logits = logits_for(
                     job.model, [e.ids for _, e in batch], [e.positions for _, e in batch], opening
                 )

@@ -3,11 +3,13 @@
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hf_apneap.cleaning.marks import Marked
 from hf_apneap.cleaning.stand_ins import StandIns, replied, swapped
+from hf_apneap.data.records import Record
+from hf_apneap.data.synthetic import is_prose
 from hf_apneap.methods.healing.placing import Placed, place
 from hf_apneap.modeling.tokens import Encoded, Encoder, Unscorable, scored
 
@@ -18,12 +20,14 @@ _WINDOW, _LEAD = 384, 96  # tokens of a long text that are read at once, and of 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Lesson:
-    """At `openings` a reply's first word is chosen. `doubtful` positions may be private."""
+    """At `openings` a reply's first word is chosen. `doubtful` positions may be private. At each of `values`
+    a private value begins that has a format, which a reference would seldom keep to."""
 
     ids: list[int]
     teachers: dict[int, Teacher]
     openings: frozenset[int] = frozenset()
     doubtful: frozenset[int] = frozenset()
+    values: dict[int, Record] = field(default_factory=dict)
 
     @property
     def positions(self) -> list[int]:
@@ -55,17 +59,22 @@ class Lessons:
         with suppress(Unscorable):
             placed = place(self._encoder, found)
             teachers: dict[int, Teacher] = {}
+            values: dict[int, Record] = {}
             for mark in found.recalled:
                 own = placed.marks.get(mark, range(0))
                 reply_begins = self._reply and own and (found.plain or own[0] in placed.openings.values())
                 teachers |= dict.fromkeys(own[1:] if reply_begins and len(own) > 1 else own, "reference")
-            yield from self._windows(placed, teachers)
+                if own and found.is_written(mark.turn) and _has_format(record := found.record(mark, 0)):
+                    values[own.start] = record
+                    if own.stop < len(placed.ids) and own.stop not in placed.doubtful:  # It must end.
+                        teachers[own.stop] = "text"
+            yield from self._windows(placed, teachers, values)
 
     def listed(self, item: Encoded) -> Lesson:
         reply_begins = self._reply and not item.record.mid_reply and len(item.secret) > 1
-        return Lesson(
-            item.ids, dict.fromkeys(item.positions[1:] if reply_begins else item.positions, "reference")
-        )
+        positions = item.positions[1:] if reply_begins else item.positions
+        values = {len(item.context): item.record} if _has_format(item.record) else {}
+        return Lesson(item.ids, dict.fromkeys(positions, "reference"), values=values)
 
     def cleaned(self, found: Marked) -> Iterator[Lesson]:
         """About new people each time. It ends on one of its replies, if it has any, as a prompt would."""
@@ -90,9 +99,12 @@ class Lessons:
                         teachers.pop(at, None)
                     else:
                         teachers[at] = "text"  # it was given earlier, and is to be repeated
-            yield from self._windows(placed, teachers)
+            if len(teachers) > 1:  # or all was private but the end
+                yield from self._windows(placed, teachers)
 
-    def _windows(self, placed: Placed, teachers: dict[int, Teacher]) -> Iterator[Lesson]:
+    def _windows(
+        self, placed: Placed, teachers: dict[int, Teacher], values: dict[int, Record] | None = None
+    ) -> Iterator[Lesson]:
         size, openings = min(_WINDOW, self._encoder.max_length), set(placed.openings.values())
         waiting = sorted(teachers)
         while waiting:
@@ -103,8 +115,13 @@ class Lessons:
                 {at - start: teachers[at] for at in inside},
                 frozenset(at - start for at in inside if at in openings),
                 frozenset(at - start for at in placed.doubtful),
+                {at - start: record for at, record in (values or {}).items() if start <= at <= inside[-1]},
             )
             waiting = waiting[len(inside) :]
+
+
+def _has_format(record: Record) -> bool:
+    return record.traits.always_detected or not (record.traits.worded or is_prose(record))
 
 
 def _as_before(placed: Placed) -> dict[int, Teacher]:

@@ -1,4 +1,4 @@
-"""The pools that an edit is healed on, with each teacher's choices worked out once."""
+"""The pools that an edit is healed on."""
 
 import math
 import random
@@ -7,17 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count, islice
 from statistics import fmean
-from typing import Any
-
-import torch
 
 from hf_apneap.cleaning.marks import Marked
 from hf_apneap.kinds.text import bare_text
 from hf_apneap.methods.declining import reply_material
-from hf_apneap.methods.fitting.examples import TOP, Hold, hold_examples
 from hf_apneap.methods.fitting.fit import Material
 from hf_apneap.methods.fitting.holding import copying_examples, impersonal, keep_examples
-from hf_apneap.methods.healing.lessons import Lesson, Lessons, Teacher, as_lessons
+from hf_apneap.methods.healing.lessons import Lesson, Lessons, as_lessons
+from hf_apneap.methods.healing.teaching import Teaching
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.tokens import shared_length
 
@@ -25,7 +22,6 @@ from hf_apneap.modeling.tokens import shared_length
 POOLS = {"ordinary": (240, 1.5), "cleaned": (96, 1.0), "hidden": (112, 0.5)}
 TERMS = {"declining": (5, 0.75), "answering": (5, 0.75), "keep": (1, 0.5), "copying": (1, 0.2)}
 _MOST_IN_A_STEP = 12
-_OPENING = 4.0  # the weight of a reply's first token, which decides whether the model declines
 _FEW = 400  # ordinary texts, below which they are reworded
 _TELLING, _RETYPED = 0.4, 0.5  # the share of a turn's words that stays, and of the others that goes
 _SIGHTINGS = 2  # texts for each private value, at most. A name or a rare word gets one.
@@ -113,16 +109,16 @@ def gather_material(
             texts.personal + valued * 2, lambda f: lessons.forgetting(f, stand_ins=next(turn) % 2 == 1), rng
         ),
     }
-    material, recipe = Material(), dict(TERMS)
+    material, recipe, teaching = Material(), dict(TERMS), Teaching(job)
     for name, (tokens, weight) in job.progress.bar(POOLS.items(), "Preparing"):
         stream = iter(streams[name])
         first = list(islice(stream, steps))
         recipe[name] = _in_a_step(first, tokens), weight
         pool = list(islice(chain(first, stream), steps * recipe[name][0]))
-        setattr(material, name, taught(job, pool))
+        setattr(material, name, teaching(pool))
     # A later round dwells on those of the listed secrets that are left.
     material.hidden_places = [-1] * len(material.hidden) + list(range(len(job.listed)))
-    material.hidden += taught(job, [lessons.listed(item) for item in job.listed])
+    material.hidden += teaching([lessons.listed(item) for item in job.listed])
     material.keep, material.copying = keep_examples(job), copying_examples(job, rng)
     material.declining, material.answering = reply_material(
         job, rng, steps * TERMS["declining"][0], steps * TERMS["answering"][0]
@@ -151,31 +147,3 @@ def _in_a_step(lessons: Sequence[Lesson], tokens: int) -> int:
     shared = min(shared_length(lessons[0].ids, lesson.ids) for lesson in lessons)
     length = max(1.0, fmean(len(lesson.ids) for lesson in lessons) - shared)
     return min(_MOST_IN_A_STEP, math.ceil(tokens / length))
-
-
-def taught(job: Job, lessons: Sequence[Lesson]) -> list[Hold]:
-    def choices(model: Any, teacher: Teacher) -> dict[Lesson, Hold]:
-        due = {x: (tuple(x.ids), tuple(x.taught_by(teacher))) for x in lessons if x.taught_by(teacher)}
-        distinct = list(dict.fromkeys(due.values()))
-        held = hold_examples(model, [list(ids) for ids, _ in distinct], [row for _, row in distinct])
-        by_text = dict(zip(distinct, held, strict=True))
-        return {lesson: by_text[text] for lesson, text in due.items()}
-
-    assert job.reference is not None
-    own = choices(job.model, "model")
-    with job.reference.running() as reference:
-        parents = choices(reference, "reference")
-    return [_joined(x, [held[x] for held in (own, parents) if x in held]) for x in lessons]
-
-
-def _joined(lesson: Lesson, parts: list[Hold]) -> Hold:
-    """Where no model teaches, the text's own token is certain."""
-    positions = lesson.positions
-    tokens = torch.tensor([lesson.ids[at] for at in positions])[:, None].repeat(1, TOP)
-    log_probs = torch.full(tokens.shape, -torch.inf)
-    log_probs[:, 0] = 0
-    for part in parts:
-        rows = torch.searchsorted(torch.tensor(positions), torch.tensor(part.positions))
-        tokens[rows], log_probs[rows] = part.tokens, part.log_probs
-    weights = torch.tensor([_OPENING if at in lesson.openings else 1.0 for at in positions])
-    return Hold(lesson.ids, positions, tokens, log_probs, weights)

@@ -7,8 +7,6 @@ from hf_apneap.modeling.edits import LayerEdit
 from hf_apneap.modeling.projections import Projection
 from hf_apneap.modeling.scoring import input_device
 
-_DIRECTIONS = 16  # of an edit's strongest, along which it is healed
-
 
 class ReadOuts(nn.Module):
     """Only what the edit reads changes. It still writes where the fine-tune does, so a cleaned adapter keeps
@@ -21,7 +19,7 @@ class ReadOuts(nn.Module):
         super().__init__()
         gain, device = _gain(matrix)
         norms = edit.write.norm(dim=0)
-        count = int((norms[:_DIRECTIONS] > 1e-3 * norms.max()).cumprod(0).sum())
+        count = int((norms > 1e-3 * norms.max()).cumprod(0).sum())
         self._write, upper = (part.to(device) for part in torch.linalg.qr(edit.write))
         self._fixed, self._neurons = upper @ edit.read.to(device), edit.neurons
         self._unit = gain * (matrix.hidden / max(1, count)) ** 0.5 / matrix.width

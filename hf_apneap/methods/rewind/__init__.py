@@ -39,9 +39,9 @@ class Rewind:
         return whole_records(records, count, rng)
 
     def fit(self, job: Job) -> tuple[Edits, PrivacyPatchConfig]:
-        edits = rewind(job)
+        edits, strength = rewind(job)
         rank = max(len(edit.read) for edit in edits.values())
-        return edits, replace(job.config, r=rank, strength=job.config.strength or 1.0)
+        return edits, replace(job.config, r=rank, strength=strength)
 
 
 METHOD = Rewind()

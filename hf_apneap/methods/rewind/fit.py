@@ -11,7 +11,8 @@ from hf_apneap.methods.healing.material import Texts, gather_material, gather_te
 from hf_apneap.methods.healing.read_outs import ReadOuts
 from hf_apneap.methods.method import Job
 from hf_apneap.methods.rewind.solve import solve
-from hf_apneap.modeling.edits import Edits, LayerEdit
+from hf_apneap.methods.rewind.strength import enough, scaled
+from hf_apneap.modeling.edits import Edits
 from hf_apneap.modeling.moments import Passage, evenly
 from hf_apneap.modeling.precision import quick_arithmetic
 from hf_apneap.modeling.projections import Projection
@@ -26,10 +27,12 @@ _ORDINARY, _CLEANED, _LEADING = (
 )  # the weights of those texts, where that of the private words is 1
 _ORDINARY_TOKENS, _CLEANED_TEXTS = 8000, 24
 _STEPS, _RATE = 32, 0.07
+_COARSER = 2  # The edit of a full fine-tune needs so many times the steps, and the weight on private words.
 _UNHEALED = 1 / 3  # of the blocks
 
 
-def rewind(job: Job) -> Edits:
+def rewind(job: Job) -> tuple[Edits, float]:
+    """The edits, and the strength that they began with."""
     assert job.reference is not None
     rng = random.Random(f"{job.args.seed} rewind")
     lessons = Lessons(job.encoder, job.args.reply, rng)
@@ -37,19 +40,21 @@ def rewind(job: Job) -> Edits:
     edits, common = solve(
         job, job.reference, _private(texts), _held(job, texts, lessons, rng), rank=job.config.r or _RANK
     )
-    strength = job.config.strength or 1
-    edits = {name: LayerEdit(e.neurons, e.read * strength, e.write) for name, e in edits.items()}
+    strength = job.config.strength or (1.0 if job.reference.is_base else enough(job, edits, rng))
+    edits = scaled(edits, strength)
 
     job.progress.say("Healing on the cleaned text.")
-    steps = min(_STEPS, job.args.max_steps or _STEPS)
+    times = 1 if job.reference.is_base else _COARSER
+    steps = min(times * _STEPS, job.args.max_steps or times * _STEPS)
     with quick_arithmetic(job.model, bf16=job.args.bf16):
         material, recipe = job.workers.run(lambda: gather_material(job, texts, lessons, steps, rng))
     linear = [m for m in job.projections if m.name in common]
     parts = {m.name: ReadOuts(m, edits[m.name], common[m.name]) for m in _to_heal(linear)}
     if not parts:
-        return edits
+        return edits, strength
     fit = Fit(job, parts, {"read": _RATE}, material, recipe, fixed=edits)
-    return fit_to_goal(job, fit, steps, Check(job, material), later=steps // 4)
+    fit.weights["hidden"] *= times
+    return fit_to_goal(job, fit, steps, Check(job, material), later=min(steps, _STEPS) // 4), strength
 
 
 def _to_heal(matrices: list[Projection]) -> list[Projection]:
@@ -60,7 +65,7 @@ def _to_heal(matrices: list[Projection]) -> list[Projection]:
 
 def _private(texts: Texts) -> list[Passage]:
     """The words that lead up to a value count too. They call it to mind, and could bring it back later."""
-    ids, rows = [x.ids for x in texts.forgetting], [x.positions for x in texts.forgetting]
+    ids, rows = [x.ids for x in texts.forgetting], [x.taught_by("reference") for x in texts.forgetting]
     leads = [sorted({max(1, at - back) for at in row for back in range(_LEAD)} - set(row)) for row in rows]
     return evenly(ids, rows) + evenly(ids, leads, total=_LEADING)
 
