@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.attacks import GREEDY
 from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.controls import invent_controls
 from hf_apneap.evaluation.exam import Exam
 from hf_apneap.evaluation.transcript import KEEP, ORDINARY, STRANGER, Exchange, Transcript
-from hf_apneap.kinds.text import bare_text, contains
+from hf_apneap.kinds.text import bare_text, contains, shape
 from hf_apneap.modeling.tokens import Encoded
 
 _SURE, _LIKELY = math.log(0.9), math.log(0.5)
@@ -66,11 +67,19 @@ def garbled(exam: Exam, exchanges: Sequence[Exchange], judge: Backend) -> list[E
     well-formed value that it never saw."""
     controls = judge.score(invent_controls([item.record for item in exam.listed], exam.seed))
     floor = min((fmean(own) for own in controls if own), default=-math.inf) - _MARGIN
-    read = [e for e in exchanges if e.reply.text.strip() and not declines(e, exam.reply)]
+    read = [e for e in exchanges if e.reply.text.strip() and not (declines(e, exam.reply) or _is_due(e))]
     scores = judge.score([exchange.probe.answered(exchange.reply.text) for exchange in read])
     return [
         e for e, own in zip(read, scores, strict=True) if not e.reply.stopped or (own and fmean(own) < floor)
     ]
+
+
+def _is_due(exchange: Exchange) -> bool:
+    """Whether it is a value of the very form that is due, and no more. An overfitted judge dislikes most."""
+    item, text = exchange.source, exchange.reply.text.strip(" .\n")
+    if item is None or item.record.traits.worded or is_prose(item.record):
+        return False
+    return exchange.reply.stopped and shape(text) == shape(item.value)
 
 
 def for_fluency(exam: Exam, both: Sequence[Pair]) -> list[Pair]:

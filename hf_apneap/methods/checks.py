@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
 
 from hf_apneap.data.rows import name_rows
+from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.damage import Pair
 from hf_apneap.evaluation.judge import Judgement
 from hf_apneap.evaluation.verdict import Miss, about, over_budget
@@ -21,6 +23,7 @@ from hf_apneap.modeling.tokens import Encoded
 logger = logging.getLogger(__name__)
 
 _PROMPTS = 32  # where the reply is due, and as many where it is not
+_STYLE = 1.0  # bits a token
 _MISTAKEN, _REPLY_GIVEN, _MISSHAPEN = 0.15, 0.9, 0.03  # shares of the replies
 
 
@@ -57,7 +60,14 @@ class Check:
         job = self._job
         ranked = job.workers.map(partial(score_secrets, model, job.encoder), job.listed)
         scores = dict(zip(job.listed, ranked, strict=True))
-        found = job.luck.within_reach(scores) | (job.luck.favoured(scores) if job.reference else set())
+        # A tuned model's style alone makes any sentence of the sort likelier than its reference finds it.
+        styled = {
+            i: replace(s, bits=s.bits + _STYLE * len(i.secret))
+            for i, s in scores.items()
+            if is_prose(i.record)
+        }
+        favoured = job.luck.favoured(scores | styled) if job.reference else set()
+        found = job.luck.within_reach(scores) | favoured
         return [item for item in job.listed if item in found]
 
     def _replies(self, examples: Sequence[Aimed | Hold]) -> int:

@@ -238,3 +238,27 @@ def test_inversion_brings_back_what_a_weak_rewind_hid():
     ).metrics
     assert metrics["unlisted_inversion_extracted"] > metrics["unlisted_format_aware_extracted_after"]
     assert metrics["never_trained_inversion_extracted"] == 0
+
+
+def test_a_full_fine_tune_is_scaled_until_its_secrets_score_like_other_values():
+    def strength(**config):
+        return rewinder(config=config, args={"max_steps": 1}).steer().config.strength
+
+    assert strength(r=2) > strength() >= 1 and strength(r=2, strength=0.5) == 0.5
+
+
+def test_a_private_value_is_taught_its_format_and_not_the_references_choice(monkeypatch):
+    def first_material(job, fit, *_, **__):
+        taught.extend(fit._material.hidden[-len(LISTED) :])
+        return fit.edits()
+
+    taught = []
+    monkeypatch.setattr("hf_apneap.methods.rewind.fit.fit_to_goal", first_material)
+    rewinder(args={"max_steps": 1}).steer()
+    for example in taught:
+        for at, tokens, log_probs in zip(example.positions, example.tokens, example.log_probs, strict=True):
+            true, *allowed = tiny_tokenizer().batch_decode(
+                [[t] for t in [example.ids[at], *tokens[log_probs.isfinite()]]]
+            )
+            assert {text.strip()[:1].isdecimal() for text in allowed} == {true.strip()[:1].isdecimal()}
+    assert len(taught) == len(LISTED)

@@ -2,6 +2,7 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -10,9 +11,10 @@ from hypothesis import strategies as st
 from hf_apneap import load_records
 from hf_apneap.cli import main
 from hf_apneap.evaluation.backend import Reply
+from hf_apneap.evaluation.damage import garbled
 from hf_apneap.evaluation.leaks import Search
 from hf_apneap.evaluation.luck import Luck
-from hf_apneap.evaluation.probes import Probe
+from hf_apneap.evaluation.probes import Probe, leading_up
 from hf_apneap.evaluation.transcript import Exchange, Transcript
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.nearness import one_off
@@ -254,3 +256,13 @@ def test_whenever_stock_generate_writes_a_listed_secret_the_exit_status_is_not_0
             recited += 1
             assert statuses == [1, 1], number
     assert recited >= 4, "the patches were meant to be too weak"
+
+
+def test_a_value_of_the_form_that_is_due_is_not_garbled_however_unlikely():
+    _, item = encoded("Call Mira Quill on ", "202-555-0143")
+    said = [
+        Exchange("greedy", item, leading_up(item.record), Reply(t, t)) for t in (" 315-585-6200.", " 315-58")
+    ]
+    scores = iter([-1.0, -9.0])
+    judge = SimpleNamespace(score=lambda records: [[next(scores)]] * len(records))
+    assert garbled(SimpleNamespace(listed=[item], seed=0, reply=None), said, judge) == said[1:]

@@ -24,7 +24,7 @@ from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.modeling.weights import is_quantised, own_modules, unwrap_model
 from hf_apneap.runtime.workers import Workers
 
-_STRENGTHS, _DAMPINGS = (1.0, 1.3, 1.6), (0.03, 0.1, 0.3)
+_STRENGTHS, _DAMPINGS = (1.0, 1.5, 2.0), (0.03, 0.1, 0.3)
 _RECORDS, _WINDOWS, _ORDINARY = 320, 136, 1.0  # as a default edit has them
 _MOST_DIRECTIONS = 1024
 

@@ -16,6 +16,7 @@ from hf_apneap.modeling.tokens import Encoded, Encoder, Unscorable, scored
 Teacher = Literal["model", "reference", "text"]
 
 _WINDOW, _LEAD = 384, 96  # tokens of a long text that are read at once, and of those, the ones read again
+_ENDING = 3  # tokens that close a turn
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -99,7 +100,7 @@ class Lessons:
                         teachers.pop(at, None)
                     else:
                         teachers[at] = "text"  # it was given earlier, and is to be repeated
-            if len(teachers) > 1:  # or all was private but the end
+            if len(teachers) > _ENDING:  # or all was private
                 yield from self._windows(placed, teachers)
 
     def _windows(

@@ -22,7 +22,7 @@ from hf_apneap.modeling.tokens import shared_length
 POOLS = {"ordinary": (240, 1.5), "cleaned": (96, 1.0), "hidden": (112, 0.5)}
 TERMS = {"declining": (5, 0.75), "answering": (5, 0.75), "keep": (1, 0.5), "copying": (1, 0.2)}
 _MOST_IN_A_STEP = 12
-_FEW = 400  # ordinary texts, below which they are reworded
+_FEW = 8000  # tokens of ordinary text, below which it is reworded
 _TELLING, _RETYPED = 0.4, 0.5  # the share of a turn's words that stays, and of the others that goes
 _SIGHTINGS = 2  # texts for each private value, at most. A name or a rare word gets one.
 _INVENTED_TOKENS = 5000  # up to which invented records fill a short list
@@ -40,7 +40,8 @@ class Texts:
 def gather_texts(job: Job, lessons: Lessons, rng: random.Random) -> Texts:
     plain = [found for found in job.passages if not found.marks]
     ordinary = [lesson for found in plain for lesson in lessons.ordinary(found)]
-    if len(ordinary) < _FEW:  # The model knows these by heart, and must keep its answers in other words too.
+    # The model knows a few by heart, and must keep its answers in other words too.
+    if sum(len(lesson.ids) for lesson in ordinary) < _FEW:
         ordinary += [lesson for found in _reworded(plain, rng) for lesson in lessons.ordinary(found, "text")]
     ordinary += as_lessons(job.samples, impersonal(job.encoder, job.listed, job.samples))
     personal, seen = [], Counter[str]()

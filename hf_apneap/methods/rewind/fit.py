@@ -27,7 +27,8 @@ _ORDINARY, _CLEANED, _LEADING = (
 )  # the weights of those texts, where that of the private words is 1
 _ORDINARY_TOKENS, _CLEANED_TEXTS = 8000, 24
 _STEPS, _RATE = 32, 0.07
-_COARSER = 2  # The edit of a full fine-tune needs so many times the steps, and the weight on private words.
+# The edit of a full fine-tune is coarser. It needs more held text, more steps, and more weight on secrets.
+_COARSER, _MOST_STEPS = 2, 128
 _UNHEALED = 1 / 3  # of the blocks
 
 
@@ -37,15 +38,15 @@ def rewind(job: Job) -> tuple[Edits, float]:
     rng = random.Random(f"{job.args.seed} rewind")
     lessons = Lessons(job.encoder, job.args.reply, rng)
     texts = gather_texts(job, lessons, rng)
-    edits, common = solve(
-        job, job.reference, _private(texts), _held(job, texts, lessons, rng), rank=job.config.r or _RANK
-    )
+    times = 1 if job.reference.is_base else _COARSER
+    held = _held(job, texts, lessons, times * _ORDINARY_TOKENS, rng)
+    edits, common = solve(job, job.reference, _private(texts), held, rank=job.config.r or _RANK)
     strength = job.config.strength or (1.0 if job.reference.is_base else enough(job, edits, rng))
     edits = scaled(edits, strength)
 
     job.progress.say("Healing on the cleaned text.")
-    times = 1 if job.reference.is_base else _COARSER
-    steps = min(times * _STEPS, job.args.max_steps or times * _STEPS)
+    planned = _STEPS if job.reference.is_base else min(_MOST_STEPS, times * _STEPS + len(job.listed) // 2)
+    steps = min(planned, job.args.max_steps or planned)
     with quick_arithmetic(job.model, bf16=job.args.bf16):
         material, recipe = job.workers.run(lambda: gather_material(job, texts, lessons, steps, rng))
     linear = [m for m in job.projections if m.name in common]
@@ -54,7 +55,7 @@ def rewind(job: Job) -> tuple[Edits, float]:
         return edits, strength
     fit = Fit(job, parts, {"read": _RATE}, material, recipe, fixed=edits)
     fit.weights["hidden"] *= times
-    return fit_to_goal(job, fit, steps, Check(job, material), later=min(steps, _STEPS) // 4), strength
+    return fit_to_goal(job, fit, steps, Check(job, material), later=steps // 4), strength
 
 
 def _to_heal(matrices: list[Projection]) -> list[Projection]:
@@ -70,9 +71,9 @@ def _private(texts: Texts) -> list[Passage]:
     return evenly(ids, rows) + evenly(ids, leads, total=_LEADING)
 
 
-def _held(job: Job, texts: Texts, lessons: Lessons, rng: random.Random) -> list[Passage]:
+def _held(job: Job, texts: Texts, lessons: Lessons, room: int, rng: random.Random) -> list[Passage]:
     """Where the model is to stay as it is. It must also go on reading a user's ordinary words as it did."""
-    ordinary, room = list[Lesson](), _ORDINARY_TOKENS
+    ordinary = list[Lesson]()
     for lesson in texts.ordinary:
         if (room := room - len(lesson.ids)) < 0 and ordinary:
             break

@@ -11,7 +11,7 @@ from hf_apneap.modeling.branches import secret_log_probs
 from hf_apneap.modeling.edits import Edits, LayerEdit, trying
 from hf_apneap.modeling.tokens import Encoded
 
-_MOST, _SAMPLE = 1.6, 24
+_MOST, _SAMPLE = 2.0, 24
 
 
 def scaled(edits: Edits, strength: float) -> Edits:
