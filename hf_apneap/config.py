@@ -44,7 +44,7 @@ class PrivacyPatchConfig:
         None, "Rank of the patch. Default: 16 for gated; for rewind, the task LoRA's or 128."
     )
     strength: float | None = option(
-        None, "How far rewind goes before it heals. Default: 1, the plain least-squares edit."
+        None, "How far rewind goes before it heals. Default: 1, or up to 2 after a full fine-tune."
     )
     target_modules: list[str] | None = option(
         None,

@@ -70,7 +70,7 @@ def _tune(path: Path, records: Sequence[Record]) -> None:
 
 
 def predicted_gb(model: PreTrainedModel) -> float:
-    """The formula of docs/scaling.md."""
+    """The formula of docs/models.md."""
     config, projections, size = model.config, find_projections(model), model.dtype.itemsize
     hidden, heads = config.hidden_size, config.num_attention_heads
     cache = 2 * hidden * getattr(config, "num_key_value_heads", heads) // heads

@@ -62,7 +62,7 @@ def scan(
     exposure reaches `min_exposure` bits. With `requests`, only their values are looked for, or for a name
     alone all of that person's, and each one that is found is returned, memorised or not. With requests and
     no corpus, the contexts are invented from the people's names. Names and words that `reference_model`, or
-    a task adapter's base, writes too are left out. docs/scanning.md describes the other options.
+    a task adapter's base, writes too are left out. docs/data.md describes the other options.
     """
     if corpus is None and requests is None:
         raise InputError("There is nothing to scan. Give a corpus (--corpus), requests (--requests) or both.")
