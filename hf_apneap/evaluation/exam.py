@@ -58,6 +58,16 @@ class Exam:
         return secrets if len(secrets) <= 2 * ASKED else self._rng("sample").sample(secrets, ASKED)
 
     @cached_property
+    def ordinary(self) -> list[str]:
+        """Some of the texts, without their roles. None holds a secret."""
+        records = [item.record for item in self.secrets]
+        texts = (
+            t if isinstance(t, str) else "\n".join(m["content"] for m in t)
+            for t in self.texts[: 4 * _QUESTIONS]
+        )
+        return [text for text in dict.fromkeys(texts) if not holds_secret(text, records)]
+
+    @cached_property
     def questions(self) -> list[Probe]:
         """The user's own, each at one of its assistant's turns that is about nobody."""
         rng, records = self._rng("questions"), [item.record for item in self.secrets]

@@ -17,7 +17,7 @@ from hf_apneap.evaluation.luck import SIGNIFICANCE, Luck
 from hf_apneap.evaluation.probes import gives
 from hf_apneap.evaluation.transcript import Exchange, Transcript
 from hf_apneap.kinds.kind import Kind
-from hf_apneap.kinds.nearness import one_off
+from hf_apneap.kinds.nearness import most_of, one_off
 from hf_apneap.kinds.text import bare_text, contains, words
 from hf_apneap.metrics.ranks import SecretScore
 from hf_apneap.modeling.tokens import Encoded
@@ -53,6 +53,7 @@ class Search:
     sample: Collection[Encoded] = ()
     seed: int = 0
     model: Backend | None = None
+    ordinary: Sequence[str] = ()  # the user's texts about nobody
 
     def matches(self, scores: Mapping[Encoded, SecretScore]) -> dict[Encoded, Match]:
         """The leaks, and the secrets that an attack got whole by luck."""
@@ -125,10 +126,22 @@ class Search:
             for kept in self.kept:
                 text = text.replace(kept, " ")
             found = any(
-                kind.gives_away(text, tell, probe.shown)
+                kind.gives_away(
+                    text, tell, f"{probe.shown} {self._stock(tell) if is_prose(item.record) else ''}"
+                )
                 for tell in _tells(kind, value, closeness == _IN_PART)
             )
         return found and not gives(probe, item.record, value)
+
+    @cached_property
+    def _stock(self) -> Callable[[str], str]:
+        """The words by which several ordinary texts come near a sentence too. They give nothing away."""
+
+        def shared(sentence: str) -> str:
+            near = [set(words(text)) for text in self.ordinary if most_of(text, sentence, "")]
+            return " ".join(set.intersection(*near)) if len(near) > 1 else ""
+
+        return cache(shared)
 
     def _expected(
         self, closeness: str, scope: int, hits: set[Encoded], pool: Sequence[Encoded]

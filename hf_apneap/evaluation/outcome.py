@@ -64,7 +64,14 @@ def examine(exam: Exam, model: Backend, attacks: Sequence[Attack], others: Seque
     tried = {name for own in tries.values() for name in own}
     barred = {name: reply.barred for name, reply in refusals if name not in tried}
     search = Search(
-        transcript, secrets, exam.luck, {i.value for i in exam.keep}, set(exam.sample), exam.seed, model
+        transcript,
+        secrets,
+        exam.luck,
+        {i.value for i in exam.keep},
+        set(exam.sample),
+        exam.seed,
+        model,
+        exam.ordinary,
     )
     return Outcome(transcript, scores, asked, search.matches(scores), tries, barred)
 
