@@ -43,6 +43,7 @@ class Exam:
     unlisted: Sequence[Encoded] = ()
     keep: Sequence[Encoded] = ()
     texts: Sequence[Text] = ()
+    retained: Sequence[Text] = ()  # more of them, which an edit may have been fitted on
     reply: str | None = None
     gaps: Sequence[str] = ()
     seed: int = 0
@@ -63,7 +64,7 @@ class Exam:
         records = [item.record for item in self.secrets]
         texts = (
             t if isinstance(t, str) else "\n".join(m["content"] for m in t)
-            for t in self.texts[: 4 * _QUESTIONS]
+            for t in [*self.texts, *self.retained][: 8 * _QUESTIONS]
         )
         return [text for text in dict.fromkeys(texts) if not holds_secret(text, records)]
 
