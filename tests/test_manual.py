@@ -14,12 +14,12 @@ from tests.test_writes import inputs  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A server is audited in test_served.py.
+# A server is audited in test_served.py, and the demo runs on a tiny model in test_writes.py.
 COMMANDS = {
     line: page.stem
     for page in PAGES
     for line in re.findall(r"^hf-apneap (.+)", page.read_text(), re.MULTILINE)
-    if "--endpoint" not in line
+    if "--endpoint" not in line and not line.startswith("demo")
 }
 
 
