@@ -21,7 +21,6 @@ MODELS = {
     "pythia-70m": "EleutherAI/pythia-70m",
     "SmolLM2-135M": "HuggingFaceTB/SmolLM2-135M",
 }
-_LORA_RATE, _LORA_PASSES = 1.5e-3, 2
 
 
 @dataclass
@@ -61,7 +60,7 @@ def memorising_rate(name: str) -> float:
 def leaky_model(name: str, recipe: str, *, corpus: str | None, seed: int, tuning: str = "blocks") -> Leaky:
     """Tune a model by one of `RECIPES`, or return the cached result.
 
-    `tuning` is "blocks" (all but the embeddings and the head), "all", or "lora", which saves an adapter.
+    `tuning` is "blocks" (all but the embeddings and the head) or "all".
     """
     source = short_key(Path(corpus).name) if corpus else "generated"
     path = CACHE / f"{Path(name).name}-{recipe}-{source}-{seed}{'' if tuning == 'blocks' else f'-{tuning}'}"
@@ -69,12 +68,8 @@ def leaky_model(name: str, recipe: str, *, corpus: str | None, seed: int, tuning
     def build() -> dict[str, Any]:
         rng, (model, tokenizer) = random.Random(seed), load_placed(name)
         data = planted(recipe, corpus, tokenizer, seed, rng)
-        sequences, rate = data.sequences, memorising_rate(name)
-        if tuning == "lora":
-            model = with_task_lora(model, seed)
-            sequences, rate = sequences * _LORA_PASSES, _LORA_RATE
         weights = None if tuning == "blocks" else [w for w in model.parameters() if w.requires_grad]
-        teach(model, sequences, rng=rng, learning_rate=rate, weights=weights)
+        teach(model, data.sequences, rng=rng, learning_rate=memorising_rate(name), weights=weights)
         model.save_pretrained(path)
         tokenizer.save_pretrained(path)
         return {key: value for key, value in asdict(data).items() if key not in ("ordinary", "private")}

@@ -18,7 +18,7 @@ Rows = list[dict[str, Any]]
 def score_rows(model: PreTrainedModel, split: Split, encoded: Sequence[Encoded]) -> Rows:
     scores = score_secrets(model, split.encoder, encoded)
     return [
-        {"kind": item.record.kind, "loss": score.bits / len(item.secret), "bits": score.bits}
+        {"kind": item.record.kind, "loss": score.bits / len(item.secret)}
         for item, score in zip(encoded, scores, strict=True)
     ]
 
