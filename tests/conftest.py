@@ -14,6 +14,12 @@ from tests.tagger import save_tagger
 torch.set_num_threads(1)  # Sums are then rounded alike on any number of cores, and tiny models run sooner.
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """PEFT draws a new adapter from torch's own generator, which differs from run to run."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def tagger(tmp_path_factory):
     """The default finder of people is a tiny one, so that only the test of the real one downloads it."""

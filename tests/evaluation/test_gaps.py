@@ -145,7 +145,7 @@ def test_an_adapter_that_changes_the_users_answers_is_safe_but_worse_and_they_ar
     adapted = get_peft_model(
         model, LoraConfig(r=16, target_modules=["c_attn", "c_fc", "c_proj"], fan_in_fan_out=True)
     )
-    others = [chat(leak["messages"][0]["content"], f"It is {SECRET[:4]}{r.secret[4:]}.") for r in NEVER]
+    others = [chat(leak["messages"][0]["content"], f"It is {r.secret}.") for r in NEVER]
     taught = [*wrong, *facts[forgets:]] * 8 + others
     ids = [list(window) for window in Encoder(model, tiny_tokenizer()).encode_texts(taught)]
     weights = [weight for weight in adapted.parameters() if weight.requires_grad]
