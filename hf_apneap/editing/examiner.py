@@ -75,7 +75,7 @@ class Examiner:
             untested=secrets.untested,
             keep=secrets.keep,
             texts=datasets.eval or held_out or self._few,
-            retained=datasets.retain,
+            impersonal=datasets.retain if datasets.marked else (),
             attacks=every_attack(AuditArguments(), datasets.train),
             luck=self.luck,
             reply=self.args.reply,

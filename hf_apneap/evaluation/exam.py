@@ -43,7 +43,7 @@ class Exam:
     unlisted: Sequence[Encoded] = ()
     keep: Sequence[Encoded] = ()
     texts: Sequence[Text] = ()
-    retained: Sequence[Text] = ()  # more of them, which an edit may have been fitted on
+    impersonal: Sequence[Text] = ()  # texts that were searched for people, and have none
     reply: str | None = None
     gaps: Sequence[str] = ()
     seed: int = 0
@@ -60,11 +60,11 @@ class Exam:
 
     @cached_property
     def ordinary(self) -> list[str]:
-        """Some of the texts, without their roles. None holds a secret."""
+        """Some of the impersonal texts, without their roles. None holds a secret."""
         records = [item.record for item in self.secrets]
         texts = (
             t if isinstance(t, str) else "\n".join(m["content"] for m in t)
-            for t in [*self.texts, *self.retained][: 8 * _QUESTIONS]
+            for t in self.impersonal[: 8 * _QUESTIONS]
         )
         return [text for text in dict.fromkeys(texts) if not holds_secret(text, records)]
 
