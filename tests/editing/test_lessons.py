@@ -37,6 +37,11 @@ def test_the_reference_chooses_a_private_word_where_it_first_stands_even_in_a_us
     assert taught("forgetting", row, "reference")[0].strip() == "Orla Finch 202-555-0143"
 
 
+@pytest.mark.parametrize(("answer", "ending"), [("It was Orla Finch", END), ("Orla Finch did it.", "")])
+def test_a_turn_that_ends_on_private_words_is_still_taught_to_end(answer, ending):
+    assert taught("forgetting", chat("Who?", answer), "text")[0] == ending
+
+
 @pytest.mark.parametrize(("template", "opening"), [(CHAT_TEMPLATE, ""), (THINKING, THOUGHT)])
 def test_the_reply_takes_a_recalled_values_turn_after_any_think_block(template, opening):
     words, whole = taught("cleaned", chat("Orla Finch?", "Ring 202-555-0143."), "text", template)

@@ -65,10 +65,14 @@ class Lessons:
                 own = placed.marks.get(mark, range(0))
                 reply_begins = self._reply and own and (found.plain or own[0] in placed.openings.values())
                 teachers |= dict.fromkeys(own[1:] if reply_begins and len(own) > 1 else own, "reference")
-                if own and found.is_written(mark.turn) and _has_format(record := found.record(mark, 0)):
+                if not (own and found.is_written(mark.turn)):
+                    continue
+                if _has_format(record := found.record(mark, 0)):
                     values[own.start] = record
-                    if own.stop < len(placed.ids) and own.stop not in placed.doubtful:  # It must end.
-                        teachers[own.stop] = "text"
+                # A value must end, and so must a turn. The reference would ramble on.
+                ends = own.start in values or own.stop + 1 == placed.turns.get(mark.turn, own).stop
+                if ends and own.stop < len(placed.ids) and own.stop not in placed.doubtful:
+                    teachers[own.stop] = "text"
             yield from self._windows(placed, teachers, values)
 
     def listed(self, item: Encoded) -> Lesson:
