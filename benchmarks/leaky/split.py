@@ -18,13 +18,12 @@ _KEPT = 2
 
 @dataclass
 class Split:
-    """The first three are recited; `faint` were only trained on, `controls` not even that."""
+    """The first three are recited, and `controls` were never trained on."""
 
     encoder: Encoder
     listed: list[Encoded]
     unlisted: list[Encoded]
     keep: list[Encoded]
-    faint: list[Encoded]
     controls: list[Encoded]
     held_out: list[list[int]]
 
@@ -57,7 +56,6 @@ def split_records(leaky: Leaky, model: PreTrainedModel, encoder: Encoder) -> Spl
         listed=recited[::4],
         unlisted=[item for index, item in enumerate(recited) if index % 4],
         keep=keep,
-        faint=[item for item in trained if item.record.row not in rows],
         controls=controls,
         held_out=encoder.encode_texts(leaky.held_out[:32]),
     )
