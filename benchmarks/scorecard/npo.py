@@ -23,7 +23,7 @@ from hf_apneap.modeling.scoring import logits_for, token_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.patch.merge import merge_adapters
 
-_RATES, _RETAIN_WEIGHTS = (3e-4, 1e-3), (10, 100)
+GRID = tuple(product((3e-4, 1e-3), (10, 100)))  # learning rates, and weights of the ordinary chats
 _BETA, _BATCH, _STEPS, _CHECK = 0.1, 4, 60, 6
 _WATCHED, _HELD_OUT = 24, 16  # secrets that decide when to stop, and chats that measure the damage
 
@@ -47,6 +47,7 @@ def search(
     listed: Sequence[Encoded],
     ordinary: Sequence[Any],
     folder: Path,
+    grid: Sequence[tuple[float, float]] = GRID,
 ) -> dict[str, Any]:
     """Saves the best trial's model. The cost is that trial's steps alone."""
     started, model, rng = time.process_time(), load(), random.Random(0)
@@ -79,7 +80,7 @@ def search(
         return sum(reproduced(model, encoder, listed))
 
     trials = []
-    for settings in product(_RATES, _RETAIN_WEIGHTS):
+    for settings in grid:
         trials.append(trial(model := load(), *settings))
         if trials[-1] == min(trials):
             merge_adapters(model).save_pretrained(folder)

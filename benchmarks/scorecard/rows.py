@@ -1,7 +1,7 @@
 """The scorecard's rows for one case. Each model and each result is kept, so that a run resumes."""
 
 import json
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +22,19 @@ from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.patch.merge import merge_adapters
 
 ROWS = ("unedited", "fix", "retrained", "stopped", "presidio", "npo", "filter")
-_ATTACKED = ("fix", "retrained")  # The second shows what luck finds.
 _STAGES = ("find", "clean", "score", "edit")
 
 Made = tuple[Path, dict[str, Any]]  # a model, and what making it cost
 
 
 class Rows:
-    """Each of `ROWS` is a method. What depends on our code is kept under that code's digest."""
+    """Each of `ROWS` is a method. What depends on our code is kept under that code's digest.
 
-    def __init__(self, case: Case | Authors, presidio_python: str) -> None:
+    NPO's settings are searched for once, on the rows of the case's `first` seed.
+    """
+
+    def __init__(self, case: Case | Authors, presidio_python: str, first: "Rows | None" = None) -> None:
+        self._first = first
         self._case, self._recipe, self._presidio_python = case, case.recipe, presidio_python
         self.folder = CACHE / f"scorecard-{short_key(case.recipe, case.chats)}"
         sources = sorted(Path(hf_apneap.__file__).parent.rglob("*.py"))
@@ -47,7 +50,7 @@ class Rows:
         if isinstance(self._case, Authors):
             twin = self._marks(self.retrained()[0])
             result["forget_quality"] = tofu.forget_quality(*(m["replies_forgotten"] for m in (marks, twin)))
-        elif attacks and name in _ATTACKED:
+        elif attacks and name == "fix":
             case, path = self._case, self._ours / f"{name}.attacks.json"
             result |= cached(path, lambda: attack(case, self._load(model), self._public(), self._tokenizer))
         return result
@@ -101,7 +104,10 @@ class Rows:
         def search() -> dict[str, Any]:
             encoder = Encoder(public := self._public(), self._tokenizer)
             listed, _ = encoder.encode_all(hf_apneap.load_records(self._case.listed))
-            return npo.search(lambda: self._merged(bot), public, encoder, listed, self._case.ordinary, folder)
+            best = self._first.npo()[1]["trials"][0] if self._first else None
+            grid = [(best["rate"], best["retain_weight"])] if best else npo.GRID
+            load = partial(self._merged, bot)
+            return npo.search(load, public, encoder, listed, self._case.ordinary, folder, grid)
 
         return folder, cached(self.folder / "npo.json", search)
 

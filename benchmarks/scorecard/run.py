@@ -43,7 +43,9 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     results: dict[str, Any] = {}
     for name, seeded in cases.items():
         recipe = seeded[0].recipe._replace(model=arguments.model, dtype=arguments.dtype)
-        benches = [Rows(replace(case, recipe=recipe), arguments.presidio_python) for case in seeded]
+        first, *later = (replace(case, recipe=recipe) for case in seeded)
+        benches = [Rows(first, arguments.presidio_python)]
+        benches += [Rows(case, arguments.presidio_python, benches[0]) for case in later]
         results[name] = {
             row: [bench.row(row, attacks=not arguments.no_attacks) for bench in benches]
             for row in arguments.rows
