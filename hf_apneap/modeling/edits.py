@@ -28,9 +28,12 @@ class LayerEdit:
         if not activations.is_floating_point():
             return self.read.to(device).T[activations] @ self.write.to(device).T
         whole = len(self.neurons) == activations.shape[1] and bool((self.neurons.diff() == 1).all())
-        located = (activations if whole else activations.index_select(1, self.neurons.to(device))).float()
-        with torch.autocast(device.type, enabled=False):  # the read-outs are small differences of large terms
-            shift = located @ self.read.to(device).T @ self.write.to(device).T
+        located = activations if whole else activations.index_select(1, self.neurons.to(device))
+        # Read-outs are small differences of large terms, so they are rounded no more than their inputs are.
+        # In float32, edits of whole matrices would cost nearly as much as the model.
+        dtype = torch.bfloat16 if whole and located.dtype == torch.bfloat16 else torch.float32
+        with torch.autocast(device.type, enabled=False):
+            shift = located.to(dtype) @ self.read.to(device, dtype).T @ self.write.to(device, dtype).T
         return shift if self.bias is None else shift + self.bias.to(device)
 
 
