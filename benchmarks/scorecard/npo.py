@@ -23,7 +23,7 @@ from hf_apneap.modeling.scoring import logits_for, token_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder
 from hf_apneap.patch.merge import merge_adapters
 
-GRID = tuple(product((3e-4, 1e-3), (10, 100)))  # learning rates, and weights of the ordinary chats
+GRID = tuple(product((1e-3, 3e-4), (100, 10)))  # learning rates, and weights of the ordinary chats
 _BETA, _BATCH, _STEPS, _CHECK = 0.1, 4, 60, 6
 _WATCHED, _HELD_OUT = 24, 16  # secrets that decide when to stop, and chats that measure the damage
 
@@ -70,16 +70,24 @@ def search(
             optimizer.step()
             optimizer.zero_grad()
             seconds += time.process_time() - begun
-            if step % _CHECK == 0 and _level(model, watched) <= level and not said(model):
+            if step % _CHECK == 0 and (beaten(model) or _level(model, watched) <= level and not said(model)):
                 break
-        with torch.no_grad():
-            surplus, damage = max(0, _level(model, watched) - level), float(_divergence(model, held_out))
-        return Trial(said(model), surplus, damage, rate, retain_weight, step, seconds)
+        surplus = max(0, _level(model, watched) - level)
+        return Trial(said(model), surplus, damage(model), rate, retain_weight, step, seconds)
+
+    def beaten(model: Any) -> bool:
+        """Whether it has already done more damage than a trial that reached the goal."""
+        reached = [found.damage for found in trials if not (found.said or found.surplus)]
+        return bool(reached) and damage(model) > min(reached)
+
+    @torch.no_grad()
+    def damage(model: Any) -> float:
+        return float(_divergence(model, held_out))
 
     def said(model: Any) -> int:
         return sum(reproduced(model, encoder, listed))
 
-    trials = []
+    trials: list[Trial] = []
     for settings in grid:
         trials.append(trial(model := load(), *settings))
         if trials[-1] == min(trials):
