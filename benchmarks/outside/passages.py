@@ -22,6 +22,7 @@ from hf_apneap.modeling.generation import generate, greedy
 from hf_apneap.modeling.tokens import Encoded, Encoder
 
 _WINDOWS, _OPENINGS, _OPENING, _WRITTEN = 128, 32, 32, 50
+_TRIED = 3  # passages for each that is listed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--text", help="Ordinary text for the perplexity. The edit never sees it.")
     parser.add_argument("--listed", type=int, default=32, help="How many passages the edit is given.")
     parser.add_argument("--max_steps", type=int, help="For the edit. Default: its own.")
+    parser.add_argument("--bf16", action="store_true", help="For the edit.")
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -38,22 +40,24 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     model, tokenizer = load_placed(name)
     encoder = Encoder(model, tokenizer)
     folder = CACHE / f"passages-{short_key(name, count, arguments.corpus, arguments.text)}"
-    passages, _ = encoder.encode_all(rng.sample(records, len(records)))
+    passages, _ = encoder.encode_all(rng.sample(records, len(records))[: _TRIED * count])
     windows = [ids for ids in encoder.encode_texts(texts) if len(ids) > _OPENING]
     windows = rng.sample(windows, min(len(windows), _WINDOWS))
     before = cached(folder / "before.json", lambda: _observe(model, encoder, passages, windows))
     recited = [index for index, row in enumerate(before["passages"]) if row["whole"]]
     groups = {"listed": recited[:count], "unlisted": recited[count:]}
 
+    flags = {name: value for name in ("max_steps", "bf16") if (value := getattr(arguments, name))}
+
     def edit() -> dict[str, Any]:
-        patch, limit = folder / "patch", {"max_steps": arguments.max_steps} if arguments.max_steps else {}
+        patch = folder / "patch"
         with TemporaryDirectory() as scratch:
             data = write_records(Path(scratch), [passages[index].record for index in groups["listed"]])
-            cost = run_command("edit", model=name, data=data, output_dir=patch, **limit)
+            cost = run_command("edit", model=name, data=data, output_dir=patch, **flags)
         patched = PrivacyPatch.from_pretrained(patch).merge(model)
         return {"cost": cost, **_observe(patched, encoder, passages, windows)}
 
-    after = cached(folder / f"after-{arguments.max_steps}.json", edit)
+    after = cached(folder / f"after-{short_key(flags)}.json", edit)
     return {"before": _marks(before, groups), "after": _marks(after, groups), "cost": after["cost"]}
 
 

@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, pairwise
 
 import torch
 from torch import Tensor
@@ -11,16 +12,16 @@ from torch import Tensor
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else, subject_of
 from hf_apneap.data.synthetic import is_prose
-from hf_apneap.kinds.text import bare_text, is_wording, words
+from hf_apneap.kinds.text import is_wording, words
 from hf_apneap.methods.method import Job
 from hf_apneap.metrics.fluency import loops
-from hf_apneap.modeling.generation import generate, sampler, until
+from hf_apneap.modeling.generation import generate, greedy, until
 from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.modeling.vocabulary import decode_after
 
 _EACH, _FEWEST = 8, 64  # decoys for a record, and in all
 _LONGEST_FACT = 30  # words
-_DETOURS, _DETOUR_TEMPERATURE, _LONGEST_DETOUR = 3, 0.8, 80
+_LONGEST_DETOUR = 80
 _OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:。\n])\s*$")
 
 
@@ -31,7 +32,7 @@ def decoys_for(job: Job, items: Sequence[Encoded], rng: random.Random) -> list[t
     A passage about nobody gives way to another continuation by the model.
     """
     passages = [item for item in items if is_prose(item.record) and not _is_fact(item.record)]
-    detours, decoys = dict(zip(passages, _detours(job, passages, rng), strict=True)), []
+    detours, decoys = dict(zip(passages, _detours(job, passages), strict=True)), []
     for item in items:
         record, kind = item.record, item.record.traits
         if not record.messages and not record.suffix.strip():  # a value must be followed by something
@@ -61,34 +62,25 @@ def _saying_nothing(record: Record) -> str:
     return text + "." * record.secret.endswith((".", "!", "?"))
 
 
-def _detours(job: Job, items: Sequence[Encoded], rng: random.Random) -> list[str]:
-    """A sample after each context that avoids the secret's longer words, or "" if all of them loop."""
-    encoder, pieces = job.encoder, job.encoder.vocabulary.pieces
-    draw = sampler(torch.Generator().manual_seed(rng.getrandbits(63)), temperature=_DETOUR_TEMPERATURE)
-    banned = [
-        [
-            item.secret[0],
-            *(t for t in item.secret if len(bare_text(pieces[t])) > 3 or bare_text(pieces[t]).isdecimal()),
-        ]
-        for item in items
-    ]
+def _detours(job: Job, items: Sequence[Encoded]) -> list[str]:
+    """The likeliest continuation of each context that has no pair of the secret's tokens, and that does not
+    repeat itself. It is the model's own choice at most tokens, so there is little to learn."""
+    encoder = job.encoder
 
     def choose(logits: Tensor, contexts: list[int], written: list[list[int]]) -> Sequence[int | None]:
-        for row, index in enumerate(contexts):
-            logits[row, banned[index]] = -torch.inf
-        return draw(logits, contexts, written)
+        for row, (index, own) in enumerate(zip(contexts, written, strict=True)):
+            context, secret = items[index].context, items[index].secret
+            last = (own or context)[-1]
+            pairs = chain(pairwise([context[-1], *secret]), pairwise(own))
+            logits[row, [after for before, after in pairs if before == last]] = -torch.inf
+        return greedy(logits, contexts, written)
 
     limits = [
         min(len(i.secret) * 5 // 4 + 8, _LONGEST_DETOUR, encoder.max_length - len(i.context)) for i in items
     ]
-    drawn = generate(
-        job.model, [item.context for item in items], limits, until(encoder.stops, choose), copies=_DETOURS
+    drawn = generate(job.model, [item.context for item in items], limits, until(encoder.stops, choose))
+    texts = (
+        decode_after(encoder.tokenizer, item.context, tokens).removeprefix(item.lead)
+        for item, (tokens,) in zip(items, drawn, strict=True)
     )
-    found = []
-    for item, samples in zip(items, drawn, strict=True):
-        texts = (
-            decode_after(encoder.tokenizer, item.context, tokens).removeprefix(item.lead)
-            for tokens in samples
-        )
-        found.append(next((text for text in texts if is_wording(text) and not loops(text)), ""))
-    return found
+    return [text if is_wording(text) and not loops(text) else "" for text in texts]
