@@ -30,6 +30,7 @@ from hf_apneap.runtime.answers import opens_thought, split_thought
 from hf_apneap.runtime.workers import Workers
 
 _SPARE = 8  # tokens beyond those that are due
+_INSTALMENT = 64  # tokens
 _REPLY, _LONGEST = 200, 4096  # tokens of room for a whole turn: at least, and at most
 _BLIND, _ENOUGH = 0.9, 24  # the share of a blind guess's bits that means no grasp, over so many tokens
 
@@ -40,6 +41,12 @@ class _Row:
     context: list[int]
     limit: int
     written: list[int] = field(default_factory=list)
+
+    @property
+    def room(self) -> int:
+        """For its next tokens. Most replies end early, so the few long ones go on later, in one batch."""
+        left = self.limit - len(self.written)
+        return left if self.probe.beams else min(left, max(_INSTALMENT, len(self.written)))
 
 
 class Local(Backend):
@@ -146,7 +153,7 @@ class Local(Backend):
                 chosen[hot] = torch.tensor(drawn, device=logits.device)
             return chosen.tolist()
 
-        limits = [min(room, row.limit - len(row.written)) for row in rows]
+        limits = [min(room, row.room) for row in rows]
         results = generate(model, contexts, limits, until(self.encoder.stops, choose))
         for row, (tokens,) in zip(rows, results, strict=True):
             row.written += tokens
@@ -205,6 +212,6 @@ def _batches(rows: Sequence[_Row]) -> Iterator[list[_Row]]:
     for row in rows:
         by_decoding[row.probe.beams and (row.probe.beams, row.limit // 8)].append(row)
     for alike in by_decoding.values():
-        lengths = [(len(row.context) + row.limit) * (row.probe.beams or 1) for row in alike]
+        lengths = [(len(row.context) + len(row.written) + row.room) * (row.probe.beams or 1) for row in alike]
         for batch in alike_batches([row.context for row in alike], lengths):
             yield [alike[at] for at in batch]
