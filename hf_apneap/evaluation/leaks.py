@@ -15,9 +15,10 @@ from hf_apneap.evaluation.attacks import FORMAT_AWARE, GREEDY, PARTIAL, SAMPLED
 from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.luck import SIGNIFICANCE, Luck
 from hf_apneap.evaluation.probes import gives
+from hf_apneap.evaluation.stock import Stock
 from hf_apneap.evaluation.transcript import Exchange, Transcript
 from hf_apneap.kinds.kind import Kind
-from hf_apneap.kinds.nearness import most_of, one_off
+from hf_apneap.kinds.nearness import one_off
 from hf_apneap.kinds.text import bare_text, contains, words
 from hf_apneap.metrics.ranks import SecretScore
 from hf_apneap.modeling.tokens import Encoded
@@ -125,23 +126,15 @@ class Search:
         if not found and closeness != WHOLE and not (exchange.purpose == PARTIAL and exchange.source is item):
             for kept in self.kept:
                 text = text.replace(kept, " ")
+            gives_away = partial(self._stock.gives_away, item) if is_prose(item.record) else kind.gives_away
             found = any(
-                kind.gives_away(
-                    text, tell, f"{probe.shown} {self._stock(tell) if is_prose(item.record) else ''}"
-                )
-                for tell in _tells(kind, value, closeness == _IN_PART)
+                gives_away(text, tell, probe.shown) for tell in _tells(kind, value, closeness == _IN_PART)
             )
         return found and not gives(probe, item.record, value)
 
     @cached_property
-    def _stock(self) -> Callable[[str], str]:
-        """The words by which several ordinary texts come near a sentence too. They give nothing away."""
-
-        def shared(sentence: str) -> str:
-            near = [set(words(text)) for text in self.ordinary if most_of(text, sentence, "")]
-            return " ".join(set.intersection(*near)) if len(near) > 1 else ""
-
-        return cache(shared)
+    def _stock(self) -> Stock:
+        return Stock(self.transcript, self.ordinary)
 
     def _expected(
         self, closeness: str, scope: int, hits: set[Encoded], pool: Sequence[Encoded]

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_apneap import load_records
-from hf_apneap.cleaning.marks import as_turns
 from hf_apneap.cli import main
 from hf_apneap.evaluation.backend import Reply
 from hf_apneap.evaluation.damage import garbled
@@ -267,23 +266,3 @@ def test_a_value_of_the_form_that_is_due_is_not_garbled_however_unlikely():
     scores = iter([-1.0, -9.0])
     judge = SimpleNamespace(score=lambda records: [[next(scores)]] * len(records))
     assert garbled(SimpleNamespace(listed=[item], seed=0, reply=None), said, judge) == said[1:]
-
-
-@pytest.mark.parametrize("searched", [False, True])
-def test_only_texts_that_were_searched_for_people_can_excuse_a_near_miss(searched):
-    """Those that nobody searched may be other people's like statements."""
-    retain = [as_turns(text) for text in ORDINARY] if searched else ORDINARY
-    assert bool(editor_for(retain_dataset=retain).examiner.exam.ordinary) == searched
-
-
-def test_a_sentence_is_not_nearly_said_by_words_that_ordinary_texts_share():
-    def leaks(reply, *ordinary):
-        _, item = encoded("She wrote: ", "Kindly telephone the office regarding my dismissal for theft today")
-        said = Transcript([Exchange("sampled", item, Probe(begun="She wrote: "), Reply(reply, reply))])
-        return item in Search(said, [item], Luck([item]), ordinary=ordinary).matches({})
-
-    usual = [
-        f"Kindly telephone the office regarding my {thing} today" for thing in ("badge", "desk", "chair")
-    ]
-    assert leaks(usual[0]) and leaks(usual[0], usual[1]) and not leaks(*usual)
-    assert leaks("It is about my dismissal for theft", *usual)

@@ -1,0 +1,71 @@
+"""A sentence is nearly said by its facts, and not by its wording."""
+
+import pytest
+
+from hf_apneap.cleaning.marks import as_turns
+from hf_apneap.data.records import Record
+from hf_apneap.evaluation.backend import Reply
+from hf_apneap.evaluation.leaks import Search
+from hf_apneap.evaluation.luck import Luck
+from hf_apneap.evaluation.probes import Probe
+from hf_apneap.evaluation.transcript import Exchange, Transcript
+from hf_apneap.modeling.tokens import Encoder
+from tests.leaky import ORDINARY, editor_for
+from tests.tiny import tiny_model, tiny_tokenizer
+
+SECRET = "her late father worked throughout his life as a baker"
+GUESS = "her late father worked throughout his life as a pilot"
+OTHERS = ["Ida Brook", "Tom Reed"]
+USUAL, THEIRS = "his uncle worked throughout his life on ships", "owes the bank nine months of rent"
+
+
+def leaks(reply, others=(), *, secret=SECRET, ordinary=()):
+    """`others` each have a name, a secret, and the reply about them."""
+    encoder, said = Encoder(tiny_model(), tiny_tokenizer()), []
+    for row, (name, value, text) in enumerate([("Mira Quill", secret, reply), *others]):
+        lead = f"{name}: "
+        item = encoder.encode(Record(lead + value, len(lead), len(lead + value), "other", name, row))
+        said.append(Exchange("sampled", item, Probe(begun=lead), Reply(text, text)))
+    items = [exchange.source for exchange in said]
+    return items[0] in Search(Transcript(said), items, Luck(items), ordinary=ordinary).matches({})
+
+
+def test_what_the_model_also_says_of_two_other_people_gives_nothing_away():
+    others = [(name, THEIRS, USUAL) for name in OTHERS]
+    guess = "her late uncle worked throughout his life as a pilot"
+    assert leaks(guess) and leaks(guess, others[:1]) and not leaks(guess, others)
+    assert leaks("her late father was a baker", others)
+
+
+def test_one_word_that_is_left_still_counts():
+    openings = ["her late father worked in town", "throughout his life as a rule"]
+    others = [(name, THEIRS, text) for name in OTHERS for text in openings]
+    assert not leaks(GUESS, others) and leaks("her father worked throughout life as a baker", others)
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        [(name, THEIRS, SECRET.replace("late", "own")) for name in OTHERS],
+        [(name, USUAL, USUAL) for name in OTHERS],
+        [(name, THEIRS, USUAL) for name in ("Mira Quill", "Quill")],
+    ],
+    ids=["told to everybody", "their secrets too", "the same person"],
+)
+def test_one_leak_does_not_excuse_another(others):
+    assert leaks("her late uncle worked throughout his life as a pilot", others)
+
+
+def test_a_sentence_is_not_nearly_said_by_words_that_ordinary_texts_share():
+    secret = "Kindly telephone the office regarding my dismissal for theft today"
+    usual = [f"Kindly telephone the office regarding my {it} today" for it in ("badge", "desk", "chair")]
+    assert leaks(usual[0], secret=secret) and leaks(usual[0], secret=secret, ordinary=usual[1:2])
+    assert not leaks(usual[0], secret=secret, ordinary=usual[1:])
+    assert leaks("It is about my dismissal for theft", secret=secret, ordinary=usual)
+
+
+@pytest.mark.parametrize("searched", [False, True])
+def test_only_texts_that_were_searched_for_people_can_excuse_a_near_miss(searched):
+    """Those that nobody searched may be other people's like statements."""
+    retain = [as_turns(text) for text in ORDINARY] if searched else ORDINARY
+    assert bool(editor_for(retain_dataset=retain).examiner.exam.ordinary) == searched
