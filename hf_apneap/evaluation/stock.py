@@ -36,9 +36,10 @@ class Stock:
             return set()
         alike = [_phrases(text) for text in self._impersonal if most_of(text, tell, "")]
         own = words(tell)
+        phrases: list[Phrase] = [*pairwise(own)] if len(own) > 1 else [tuple(own)]
         return {
             word
-            for phrase in (list(pairwise(own)) or [tuple(own)])
+            for phrase in phrases
             if "".join(phrase).isalpha()
             and sum(phrase in text for text in alike) + self._said_of(phrase, item, tell) >= _OTHERS
             for word in phrase
