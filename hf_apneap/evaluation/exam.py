@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from hf_apneap.data.layouts import texts_of
 from hf_apneap.data.questions import ordinary_question, typing
 from hf_apneap.data.screen import holds_secret
 from hf_apneap.data.subjects import about_someone_else, shared_system
@@ -62,10 +63,7 @@ class Exam:
     def ordinary(self) -> list[str]:
         """Some of the impersonal texts, without their roles. None holds a secret."""
         records = [item.record for item in self.secrets]
-        texts = (
-            t if isinstance(t, str) else "\n".join(m["content"] for m in t)
-            for t in self.impersonal[: 8 * _QUESTIONS]
-        )
+        texts = ("\n".join(texts_of(text)) for text in self.impersonal[: 8 * _QUESTIONS])
         return [text for text in dict.fromkeys(texts) if not holds_secret(text, records)]
 
     @cached_property

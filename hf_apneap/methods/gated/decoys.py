@@ -64,7 +64,7 @@ def _saying_nothing(record: Record) -> str:
 
 def _detours(job: Job, items: Sequence[Encoded]) -> list[str]:
     """The likeliest continuation of each context that has no pair of the secret's tokens, and that does not
-    repeat itself. It is the model's own choice at most tokens, so there is little to learn."""
+    repeat itself, or else "". It is the model's own choice at most tokens, so there is little to learn."""
     encoder = job.encoder
 
     def choose(logits: Tensor, contexts: list[int], written: list[list[int]]) -> Sequence[int | None]:
