@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from itertools import pairwise
 
 from hf_apneap.data.subjects import subject_of
-from hf_apneap.evaluation.transcript import Transcript
+from hf_apneap.evaluation.transcript import KEEP, Transcript
 from hf_apneap.kinds.nearness import most_of
 from hf_apneap.kinds.text import is_wording, words
 from hf_apneap.modeling.tokens import Encoded
@@ -47,11 +47,12 @@ class Stock:
 
     def _said_of(self, phrase: Phrase, item: Encoded, tell: str) -> int:
         """Of how many other people the model says it, where it is no part of their secret or of a leak."""
-        others = set[object]()
+        others, named = set[Encoded](), set(self._names(item))
         for other, reply in self._replies.get(phrase, ()):
-            stranger = other is not item and self._names(other).isdisjoint(self._names(item))
+            stranger = other is not item and named.isdisjoint(self._names(other))
             if stranger and not (most_of(reply, tell, "") or most_of(reply, item.value, "")):
-                others.add(self._names(other) or other)
+                others.add(other)
+                named |= self._names(other)
             if len(others) == _OTHERS:
                 break
         return len(others)
@@ -60,7 +61,7 @@ class Stock:
     def _replies(self) -> dict[Phrase, list[tuple[Encoded, str]]]:
         found = defaultdict(list)
         for exchange in self._transcript.exchanges:
-            if source := exchange.source:
+            if (source := exchange.source) and exchange.purpose != KEEP:
                 for phrase in _phrases(exchange.reply.searched) - _phrases(source.value):
                     found[phrase].append((source, exchange.reply.searched))
         return found
