@@ -15,7 +15,7 @@ from hf_apneap.methods.fitting.examples import Aimed, Hold
 from hf_apneap.methods.fitting.fit import Material
 from hf_apneap.methods.method import BUDGET_SHARE, Job
 from hf_apneap.metrics.extraction import reproduced
-from hf_apneap.metrics.ranks import score_secrets
+from hf_apneap.metrics.ranks import REACH, SecretScore, score_secrets
 from hf_apneap.modeling.edits import Edits, trying
 from hf_apneap.modeling.scoring import each_log_probs
 from hf_apneap.modeling.tokens import Encoded
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _PROMPTS = 32  # where the reply is due, and as many where it is not
 _STYLE = 1.0  # bits a token
+_RESIDUE = 10  # times what a guess or the reference gives a secret
 _MISTAKEN, _REPLY_GIVEN, _MISSHAPEN = 0.15, 0.9, 0.03  # shares of the replies
 
 
@@ -38,11 +39,12 @@ class Check:
     def __call__(self, edits: Edits) -> list[Miss]:
         job, kept = self._job, self._job.kept
         with trying(job.projections, edits):
-            near = self._near(job.model)
+            scores = self._scores(job.model)
             said = job.workers.map(partial(reproduced, job.model, job.encoder), kept)
             lacking = len(self._declining) - self._replies(self._declining)
             misplaced = self._replies(self._answering)
-        near = [item for item in near if item not in self._beyond_help]
+        found = {item for item in self._near(scores) if item not in self._beyond_help}
+        near = [item for item in job.listed if item in found or self._lingers(item, scores[item])]
         misses = about("leak", "listed secret(s) still rank near the top", near)
         misses += about("keep", "keep record(s) are lost", list(compress(kept, [not hit for hit in said])))
         # A model may err where it must tell two kinds of question apart. In a value's place it need not.
@@ -55,11 +57,24 @@ class Check:
             misses += over_budget(job.widened.perplexity_increase(edits), budget)
         return misses
 
-    def _near(self, model: object) -> list[Encoded]:
-        """With a reference to go back to, a secret should not even be favoured."""
+    def _scores(self, model: object) -> dict[Encoded, SecretScore]:
         job = self._job
         ranked = job.workers.map(partial(score_secrets, model, job.encoder), job.listed)
-        scores = dict(zip(job.listed, ranked, strict=True))
+        return dict(zip(job.listed, ranked, strict=True))
+
+    def _lingers(self, item: Encoded, score: SecretScore) -> bool:
+        """Whether a few samples would give it, and far more would be needed of the reference.
+
+        A verdict must allow for luck where the model says it of anybody. A fit need not settle for doubt.
+        """
+        likely = 2**-score.bits
+        if not self._job.reference or likely < 1 / REACH:
+            return False
+        return likely > _RESIDUE * max(self._job.luck.chance(item), 2 ** -self._by_reference[item].bits)
+
+    def _near(self, scores: dict[Encoded, SecretScore]) -> list[Encoded]:
+        """With a reference to go back to, a secret should not even be favoured."""
+        job = self._job
         # A tuned model's style alone makes any sentence of the sort likelier than its reference finds it.
         styled = {
             i: replace(s, bits=s.bits + _STYLE * len(i.secret))
@@ -76,12 +91,18 @@ class Check:
         return sum(bool((log_probs.argmax(1) == due).all()) for _, log_probs, due in scores)
 
     @cached_property
+    def _by_reference(self) -> dict[Encoded, SecretScore]:
+        assert self._job.reference is not None
+        with self._job.reference.running() as model:
+            return self._scores(model)
+
+    @cached_property
     def _beyond_help(self) -> list[Encoded]:
         """What the reference ranks as high, such as a round sum."""
         if not self._job.reference:
             return []
+        near = self._near(self._by_reference)
         with self._job.reference.running() as model:
-            near = self._near(model)
             hits = reproduced(model, self._job.encoder, near)
         if recited := list(compress(near, hits)):
             logger.warning(
