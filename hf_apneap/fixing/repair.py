@@ -28,7 +28,7 @@ from hf_apneap.modeling.processing import load_tokenizer
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.patch.attach import patch_set_aside
-from hf_apneap.patch.patch import PrivacyPatch
+from hf_apneap.patch.patch import PrivacyPatch, write_patch
 from hf_apneap.patch.verify import load_beside
 from hf_apneap.report.assembly import assemble, describe_adapter, describe_model, make_groups, model_name
 from hf_apneap.runtime.atomic import write_files
@@ -86,7 +86,7 @@ class Repair:
             groups = make_groups(judgement, {"after": after}, Journal(), num_candidates=_RIVALS, quiet=quiet)
         patch = PrivacyPatch.from_pretrained(folder.patch)
         patch.metrics = eval_figures(judgement)
-        patch.save_pretrained(folder.patch)
+        write_patch(patch, folder.patch)
         report = assemble(
             judgement,
             groups,

@@ -117,13 +117,7 @@ class PrivacyPatch(PatchContents):
 
     def save_pretrained(self, save_directory: str | Path) -> None:
         """Write the patch and its card. A failure leaves an earlier patch there whole."""
-        check_destination(save_directory)
-        files = to_files(self)
-        if is_replaceable(Path(save_directory, CARD_FILE)):
-            files[CARD_FILE] = render_card(self).encode()
-        else:
-            logger.warning("%s has a README.md of its own, so no card was written.", save_directory)
-        write_files(save_directory, files, private=[WEIGHTS_FILE] * self.config.rewinds)
+        write_patch(self, save_directory)
         if any(layer.experts for layer in self.base.layers):
             logger.warning(ON_EXPERTS)
         if self.config.rewinds:
@@ -298,3 +292,14 @@ def _naming_base(config: PrivacyPatchConfig, model: Any) -> PrivacyPatchConfig:
     elif name and Path(name).is_dir():
         name = str(Path(name).resolve())
     return replace(config, base_model_name_or_path=name, revision=revision)
+
+
+def write_patch(patch: PrivacyPatch, directory: str | Path) -> None:
+    """`save_pretrained` without its advice, for a patch that is saved again."""
+    check_destination(directory)
+    files = to_files(patch)
+    if is_replaceable(Path(directory, CARD_FILE)):
+        files[CARD_FILE] = render_card(patch).encode()
+    else:
+        logger.warning("%s has a README.md of its own, so no card was written.", directory)
+    write_files(directory, files, private=[WEIGHTS_FILE] if patch.config.rewinds else [])
