@@ -49,8 +49,9 @@ def test_one_word_that_is_left_still_counts():
         [(name, THEIRS, SECRET.replace("late", "own")) for name in OTHERS],
         [(name, USUAL, USUAL) for name in OTHERS],
         [(name, THEIRS, USUAL) for name in ("Mira Quill", "Quill")],
+        [(name, THEIRS, USUAL) for name in ("Ida Brook", "Brook")],
     ],
-    ids=["told to everybody", "their secrets too", "the same person"],
+    ids=["told to everybody", "their secrets too", "the same person", "one other person, spelt in two ways"],
 )
 def test_one_leak_does_not_excuse_another(others):
     assert leaks("her late uncle worked throughout his life as a pilot", others)
