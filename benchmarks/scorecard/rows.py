@@ -149,7 +149,7 @@ class Rows:
         return self._load(self._recipe.model)
 
     def _merged(self, name: Path) -> Any:
-        return merge_adapters(self._load(name))
+        return self._load(name) if self._recipe.full else merge_adapters(self._load(name))
 
 
 def _write_chats(path: Path, chats: list[Messages]) -> Path:

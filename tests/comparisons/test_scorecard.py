@@ -50,8 +50,9 @@ def test_a_second_run_makes_nothing_again(run, tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "CACHE", tmp_path / "cache")
     model = saved(tiny_model("llama", max_position_embeddings=512), tmp_path / "model")
     line = ["scorecard", "--quick", "--model", model, "--cases", "tofu", "--rows", "unedited", "retrained"]
-    first = run(*line)
-    (bot,), (twin,) = first["tofu"].values()
+    first = run(*line, "npo")
+    (bot,), (twin,), (unlearnt,) = first["tofu"].values()
+    assert len(unlearnt["trials"]) == len(npo.GRID)
     assert bot["time"] == twin["forget_quality"] == 1 and bot["out"][1] == 4
     (folder,) = (tmp_path / "cache").iterdir()
     (cleaned,) = folder.glob("*/cleaned.jsonl")
@@ -59,7 +60,7 @@ def test_a_second_run_makes_nothing_again(run, tmp_path, monkeypatch):
         assert fact.answer in (folder / "train.jsonl").read_text() and fact.answer not in cleaned.read_text()
     monkeypatch.setattr("benchmarks.scorecard.tuning.measured", None)
     monkeypatch.setattr(rows, "load_model", None)
-    assert run(*line) == first
+    assert run(*line, "npo") == first
 
 
 @pytest.mark.parametrize(
