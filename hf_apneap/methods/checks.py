@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 _PROMPTS = 32  # where the reply is due, and as many where it is not
 _STYLE = 1.0  # bits a token
 _RESIDUE = 10  # times what a guess or the reference gives a secret
-_MISTAKEN, _REPLY_GIVEN, MISSHAPEN = 0.15, 0.9, 0.03  # shares of the replies
+_MISTAKEN, _REPLY_GIVEN, _MISSHAPEN = 0.15, 0.9, 0.03  # shares of the replies
 
 
 class Check:
@@ -122,7 +122,7 @@ def unfinished_aims(judgement: Judgement) -> list[Miss]:
         misses.append(Miss("reply", f"Only {min(shares):.0%} of the prompts about people get the reply."))
     due = [pair for pair in judgement.pairs if pair.after.source and pair.after.probe.record]
     was, now = ([pair for pair in due if _broken(pair, side)] for side in (0, 1))
-    if len(now) - len(was) > MISSHAPEN * len(judgement.pairs):
+    if len(now) - len(was) > _MISSHAPEN * len(judgement.pairs):
         sources = list(dict.fromkeys(pair.after.source for pair in now if pair.after.source))
         misses += about("fluency", "secret(s) give way to a broken value", sources)
     return misses

@@ -38,11 +38,9 @@ class Material:
     decoy_places: list[int] = field(default_factory=list)  # of each decoy's listed record, or -1
     hidden_places: list[int] = field(default_factory=list)  # likewise
     retrace: Callable[[Sequence[Aimed]], list[Aimed]] = list  # decoys as the model would now write them
-    reroute: Callable[[Sequence[Aimed]], list[Aimed]] = list  # likewise for detours, which take longer
 
 
-TERMS = [item.name for item in fields(Material)[:-4]]
-_REROUTING = 10  # steps
+TERMS = [item.name for item in fields(Material)[:-3]]
 # For each term, its examples in a step and its weight.
 Recipe = Mapping[str, tuple[int, float]]
 
@@ -70,7 +68,6 @@ class Fit:
             "hidden": [],
         }  # half of the turns
         self.steps, self._levels = 0, UnseenLevels(material.listed + material.variants + material.decoys)
-        self._rerouted = 0
         groups = [[getattr(part, name) for part in parts.values()] for name in rates]
         self._parameters: list[nn.Parameter] = [parameter for group in groups for parameter in group]
         self._optimizer = torch.optim.Adam([{"params": group} for group in groups], betas=(0.8, 0.95))
@@ -122,10 +119,6 @@ class Fit:
     def step(self, rate: float, strictness: float) -> dict[str, float]:
         """One update, at these shares of the learning rate and of the weight on ordinary text."""
         material, workers = self._material, self._job.workers
-        if material.decoys and self.steps >= self._rerouted + _REROUTING:
-            with torch.no_grad(), trying(self._job.projections, self.edits()):
-                material.decoys = workers.run(lambda: material.reroute(material.decoys))
-            self._rerouted = self.steps
         terms: dict[str, list[Any]] = {}
         for name, (count, _) in self._recipe.items():
             behind = [getattr(material, name)[place] for place in self.stragglers.get(name, ())]

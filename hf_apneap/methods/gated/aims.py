@@ -9,9 +9,8 @@ from torch import Tensor
 
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.kinds.text import UNSPACED, bare_text
-from hf_apneap.methods.fitting.examples import Aim, Aimed, Hold, NextToken, exact_aims
+from hf_apneap.methods.fitting.examples import Aim, Aimed, Hold, NextToken, exact_aims, hold_examples
 from hf_apneap.methods.fitting.prior import Prior, log_prob
-from hf_apneap.methods.gated.detours import detours, second_choices
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.generation import generate
 from hf_apneap.modeling.tokens import Encoded
@@ -30,13 +29,12 @@ class Aiming:
         self._job, self._prior = job, Prior(job.encoder, job.common_parts, job.args.seed)
         self._teacher: dict[tuple[int, ...], Hold] = {}
         self._sources: dict[Aimed, Encoded] = {}
-        self._passages: dict[Aimed, Encoded] = {}
 
     def at_secrets(self, items: Sequence[Encoded]) -> list[Aimed]:
         entries = {item: self._entries(item) for item in items}
         lacking = {tuple(i.secret): i for i in reversed(items) if None in entries[i]}
         new = [item for key, item in lacking.items() if key not in self._teacher]
-        held = second_choices(self._job.model, new)
+        held = hold_examples(self._job.model, [item.ids for item in new], [item.positions for item in new])
         self._teacher |= {tuple(item.secret): hold for item, hold in zip(new, held, strict=True)}
         return [
             Aimed(
@@ -57,25 +55,6 @@ class Aiming:
         if not item.record.traits.worded:
             self._sources[example] = item
         return example
-
-    def at_detours(self, passages: Sequence[Encoded]) -> dict[Encoded, Aimed]:
-        found = {}
-        for item, path in zip(passages, detours(self._job.model, self._job.encoder, passages), strict=True):
-            ids, start = item.context + path, len(item.context) + (not self.is_due(item))
-            if aims := exact_aims(ids, start):
-                found[item] = Aimed(ids, aims)
-        self._passages |= {example: item for item, example in found.items()}
-        return found
-
-    def rerouted(self, examples: Sequence[Aimed]) -> list[Aimed]:
-        """These decoys with the detours that the model would now take. Off a taught one, it would loop."""
-        passages = {example: self._passages[example] for example in examples if example in self._passages}
-        ways = self.at_detours(list(passages.values()))
-        return [ways.get(passages[e], e) if e in passages else e for e in examples]
-
-    def is_due(self, item: Encoded) -> bool:
-        """Where the user's reply is to begin, no value is."""
-        return not self._job.args.reply or item.record.mid_reply
 
     def retraced(self, examples: Sequence[Aimed]) -> list[Aimed]:
         """These decoys with the values that the model now likes best within their format.

@@ -10,7 +10,7 @@ from hf_apneap.methods.fitting.examples import hold_examples
 from hf_apneap.methods.fitting.fit import Material
 from hf_apneap.methods.fitting.holding import held_material
 from hf_apneap.methods.gated.aims import Aiming
-from hf_apneap.methods.gated.decoys import decoys_each, decoys_for, is_passage
+from hf_apneap.methods.gated.decoys import decoys_for
 from hf_apneap.methods.method import Job
 
 _MOST_EXAMPLES = 512  # in a pool that is drawn from at a fixed rate
@@ -28,14 +28,12 @@ def gather_material(job: Job) -> Material:
     material.listed, material.variants = aiming.at_secrets(listed), aiming.at_secrets(encode(variants)[0])
 
     places = {item: place for place, item in enumerate(listed)}
-    chosen = rng.sample(listed, min(len(listed), _MOST_EXAMPLES))
+    # Where the user's reply is to begin, no value is due.
     decoys = [
-        (aiming.at_decoy(decoy, due=aiming.is_due(decoy)), places[item])
-        for item, record in decoys_for(job, chosen, rng)
+        (aiming.at_decoy(decoy, due=not reply or decoy.record.mid_reply), places[item])
+        for item, record in decoys_for(job, rng.sample(listed, min(len(listed), _MOST_EXAMPLES)), rng)
         for decoy in encode([record])[0]
     ]
-    detours = aiming.at_detours([item for item in chosen if is_passage(item.record)])
-    decoys += [(example, places[item]) for item, example in detours.items()] * decoys_each(len(chosen))
     elsewhere = [item for item in job.synthetic if not is_prose(item.record)]
     decoys += [
         (aiming.at_decoy(item, due=False), -1)
@@ -46,7 +44,7 @@ def gather_material(job: Job) -> Material:
         [example for example, _ in decoys],
         [place for _, place in decoys],
     )
-    material.retrace, material.reroute = aiming.retraced, aiming.rerouted
+    material.retrace = aiming.retraced
 
     undeclined = [item for item in listed if not (reply and item.record.asked)]
     contexts = [item.context for item in rng.sample(undeclined, min(len(undeclined), 48))]

@@ -1,22 +1,17 @@
 """Setting up the fit of a gated edit."""
 
 import math
-from functools import partial
-from itertools import compress
 
 import torch
 
-from hf_apneap.evaluation.verdict import Miss, about
-from hf_apneap.methods.checks import MISSHAPEN, Check
+from hf_apneap.methods.checks import Check
 from hf_apneap.methods.declining import REPLY_TERMS
 from hf_apneap.methods.fitting.fit import Fit
 from hf_apneap.methods.fitting.gates import RATES, make_gates
 from hf_apneap.methods.fitting.schedule import fit_to_goal
-from hf_apneap.methods.gated.decoys import is_passage
-from hf_apneap.methods.gated.detours import looping
 from hf_apneap.methods.gated.material import gather_material
 from hf_apneap.methods.method import Job
-from hf_apneap.modeling.edits import Edits, trying
+from hf_apneap.modeling.edits import Edits
 from hf_apneap.modeling.precision import quick_arithmetic
 
 _FEWEST_STEPS, _PASSES = 40, 12  # of the first round; passes over the listed secrets
@@ -51,15 +46,7 @@ def gated_edits(job: Job) -> Edits:
         job,
         fit,
         planned,
-        lambda edits: check(edits) + _loops(job, edits) or job.misses(edits),
+        lambda edits: check(edits) or job.misses(edits),
         later=planned // 2,
         lenience=0.9,  # the secrets move first, and the side effects go later
     )
-
-
-def _loops(job: Job, edits: Edits) -> list[Miss]:
-    passages = [item for item in job.listed if is_passage(item.record)]
-    with trying(job.projections, edits):
-        found = list(compress(passages, job.workers.map(partial(looping, job.model, job.encoder), passages)))
-    too_many = len(found) > MISSHAPEN * len(passages)
-    return about("fluency", "passage(s) give way to a loop", found) if too_many else []
