@@ -33,7 +33,8 @@ def replies_text(replies: Sequence[Mapping[str, Any]]) -> str:
     """Each text is quoted as in JSON, so that none can pass for a heading or steer a terminal."""
     blocks = ["This file holds personal data. It has the likeliest replies, with changed answers first."]
     for reply in replies:
-        heading = "changed answer" if reply["changed"] else reply["purpose"]
+        asked = "as listed" if reply["purpose"] == "leak" else reply["purpose"]  # which may not have leaked
+        heading = "changed answer" if reply["changed"] else asked
         lines = [f"{heading}, from row {reply['row']}" if reply["row"] else heading]
         parts = [part for part in ("prompt", "before", "after") if reply[part] or part == "after"]
         lines += [f"  {part:<7}{json.dumps(reply[part], ensure_ascii=False)}" for part in parts]
