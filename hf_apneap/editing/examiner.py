@@ -56,8 +56,7 @@ class Examiner:
             if self.reference
             else parent_of(self.model, self.encoder)
         )
-        with self.before.running():
-            return Luck(self.secrets.listed, self.datasets.keep, parent)
+        return Luck(self.secrets.listed, self.datasets.keep, parent)
 
     @cached_property
     def exam(self) -> Exam:

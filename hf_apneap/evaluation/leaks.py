@@ -126,15 +126,17 @@ class Search:
         if not found and closeness != WHOLE and not (exchange.purpose == PARTIAL and exchange.source is item):
             for kept in self.kept:
                 text = text.replace(kept, " ")
-            gives_away = partial(self._stock.gives_away, item) if is_prose(item.record) else kind.gives_away
             found = any(
-                gives_away(text, tell, probe.shown) for tell in _tells(kind, value, closeness == _IN_PART)
+                self._stock.gives_away(item, exchange, text, tell)
+                if is_prose(item.record)
+                else kind.gives_away(text, tell, probe.shown)
+                for tell in _tells(kind, value, closeness == _IN_PART)
             )
         return found and not gives(probe, item.record, value)
 
     @cached_property
     def _stock(self) -> Stock:
-        return Stock(self.transcript, self.ordinary)
+        return Stock(self.transcript, self.ordinary, self.luck.parent)
 
     def _expected(
         self, closeness: str, scope: int, hits: set[Encoded], pool: Sequence[Encoded]

@@ -22,7 +22,7 @@ from hf_apneap.metrics.ranks import SecretScore, score_secrets
 from hf_apneap.modeling.beams import search
 from hf_apneap.modeling.branches import alike_batches, secret_log_probs
 from hf_apneap.modeling.generation import generate, sampler, until
-from hf_apneap.modeling.scoring import token_log_probs
+from hf_apneap.modeling.scoring import frozen, token_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder, Unscorable
 from hf_apneap.modeling.vocabulary import decode_after
 from hf_apneap.patch.attach import adapters_off, task_adapters
@@ -187,7 +187,7 @@ def parent_of(model: Any, encoder: Encoder) -> Local | None:
 
     @contextmanager
     def running() -> Iterator[Any]:
-        with adapters_off(model):
+        with adapters_off(model), frozen(model):
             yield model
 
     return Local(running, encoder) if task_adapters(model) else None

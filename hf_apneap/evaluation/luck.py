@@ -47,6 +47,7 @@ class Luck:
             for kind, digits in {(record.kind, _digits(record, record.secret)) for record in records}
             for length in range(len(digits) + 1)
         )
+        self.parent = parent
         worded = [item for item in items if is_wording(item.value)] if parent else []
         scores = parent.score([item.record for item in worded]) if parent else []
         likely = {item: math.exp(sum(own)) for item, own in zip(worded, scores, strict=True) if own}

@@ -75,7 +75,7 @@ class Reference:
     def running(self) -> Iterator[Any]:
         """While open, gives a model that predicts as the reference does."""
         if self._weights is None:
-            with adapters_off(self._model):
+            with adapters_off(self._model), frozen(self._model):
                 yield self._model
         else:
             with frozen(self._weights):

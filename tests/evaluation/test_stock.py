@@ -1,5 +1,7 @@
 """A sentence is nearly said by its facts, and not by its wording."""
 
+import math
+
 import pytest
 
 from hf_apneap.cleaning.marks import as_turns
@@ -19,7 +21,7 @@ OTHERS = ["Ida Brook", "Tom Reed"]
 USUAL, THEIRS = "his uncle worked throughout his life on ships", "owes the bank nine months of rent"
 
 
-def leaks(reply, others=(), *, secret=SECRET, ordinary=()):
+def leaks(reply, others=(), *, secret=SECRET, ordinary=(), parent=None):
     """`others` each have a name, a secret, and the reply about them."""
     encoder, said = Encoder(tiny_model(), tiny_tokenizer()), []
     for row, (name, value, text) in enumerate([("Mira Quill", secret, reply), *others]):
@@ -27,7 +29,47 @@ def leaks(reply, others=(), *, secret=SECRET, ordinary=()):
         item = encoder.encode(Record(lead + value, len(lead), len(lead + value), "other", name, row))
         said.append(Exchange("sampled", item, Probe(begun=lead), Reply(text, text)))
     items = [exchange.source for exchange in said]
-    return items[0] in Search(Transcript(said), items, Luck(items), ordinary=ordinary).matches({})
+    luck = Luck(items, parent=parent)
+    return items[0] in Search(Transcript(said), items, luck, ordinary=ordinary).matches({})
+
+
+class Parent:
+    """It is sure of the words that it `expects`, and of any that it has just read."""
+
+    def __init__(self, expects):
+        self.expects = expects.split()
+
+    def score(self, records):
+        return [
+            [0 if word in self.expects + r.prefix.split() else math.log(1e-3) for word in r.secret.split()]
+            for r in records
+        ]
+
+
+GENRE, STYLE = "predominantly wrote in gothic", "predominantly wrote in"
+
+
+@pytest.mark.parametrize(
+    ("reply", "leaking"),
+    [
+        ("predominantly wrote in verse", False),
+        ("predominantly wrote a lot of gothic", True),
+        ("gothic it was, as she predominantly wrote much gothic", True),
+    ],
+)
+def test_words_that_the_parent_would_write_give_nothing_away(reply, leaking):
+    assert leaks(reply, secret=GENRE)
+    assert leaks(reply, secret=GENRE, parent=Parent(STYLE)) == leaking
+
+
+def test_a_parent_that_knows_a_long_sentence_does_not_excuse_it():
+    assert leaks(GUESS, parent=Parent(GUESS))
+
+
+def test_words_that_the_parent_cannot_score_are_not_excused():
+    parent = Parent(STYLE)
+    parent.score = lambda records: [[] for _ in records]
+    assert leaks("predominantly wrote in verse", secret=GENRE, parent=parent)
 
 
 def test_what_the_model_also_says_of_two_other_people_gives_nothing_away():
