@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+import torch
 from peft import LoraConfig, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
@@ -155,3 +156,17 @@ def test_no_memory_for_the_journals_digest_is_reported_as_that(tmp_path, monkeyp
     monkeypatch.setattr(hashlib, "scrypt", scrypt)
     with pytest.raises(OutOfMemory):
         Journal(tmp_path / "progress.jsonl", list)
+
+
+@pytest.mark.parametrize(
+    ("saved", "quick", "loaded"),
+    [("bfloat16", True, "bfloat16"), ("bfloat16", False, "float32"), ("float16", True, "float32")],
+)
+def test_a_cpu_keeps_the_saved_precision_only_where_that_is_quick(
+    saved, quick, loaded, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("hf_apneap.modeling.loading.cpu_has_bf16", lambda: quick)
+    monkeypatch.setattr("torch.accelerator.is_available", lambda: False)
+    tiny_model().to(getattr(torch, saved)).save_pretrained(tmp_path)
+    assert load_model(tmp_path).dtype == getattr(torch, loaded)
+    assert load_model(tmp_path, dtype="float32").dtype == torch.float32

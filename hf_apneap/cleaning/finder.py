@@ -15,7 +15,7 @@ from hf_apneap.kinds.kind import Span
 from hf_apneap.kinds.labels import labelled_kind
 from hf_apneap.kinds.text import UNSPACED
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
-from hf_apneap.runtime.workers import Workers
+from hf_apneap.runtime.workers import Workers, cpu_has_bf16
 
 ENCODER = "sentence-transformers/paraphrase-MiniLM-L6-v2"
 _OWN_ENCODER = "sentences"  # a folder in the finder's, which takes its place
@@ -143,5 +143,5 @@ def _load(name: str, auto_class: Any) -> tuple[Any, Any]:
     if any(not key.startswith("pooler.") for key in loaded["missing_keys"]):
         raise InputError(f"People cannot be found, since {name} lacks weights for its job. {_LOCAL}")
     device = Workers().device
-    halved = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")  # twice as quick there
+    halved = device.type == "cpu" and cpu_has_bf16()
     return model.to(device, torch.bfloat16 if halved else torch.float32), tokenizer

@@ -15,7 +15,7 @@ from hf_apneap.modeling.adapted import is_either_side, remedy, saved_shapes, wit
 from hf_apneap.modeling.folders import Saved, find, not_loaded
 from hf_apneap.modeling.weights import unwrap_model
 from hf_apneap.runtime.hub_errors import explaining_hub_errors
-from hf_apneap.runtime.workers import Workers
+from hf_apneap.runtime.workers import Workers, cpu_has_bf16
 
 
 def load_model(
@@ -30,9 +30,9 @@ def load_model(
 ) -> Any:
     """A model as it is, or the one in a folder or on the Hub. An adapter's name gives its base with it on.
 
-    `base` names the base of an adapter whose own is missing. `dtype` defaults to the saved one ("auto") with
-    an accelerator, and to float32 without: most CPUs take many times longer over half precision. `unpacked`
-    is for merging: quantised weights are unpacked, and an adapter keeps its own precision.
+    `base` names the base of an adapter whose own is missing. `dtype` defaults to the saved one where that
+    is quick, and else to float32. `unpacked` is for merging: quantised weights are unpacked, and an adapter
+    keeps its own precision.
 
     Weights that do not load are refused, since transformers and PEFT would go on with random ones.
     """
@@ -44,10 +44,9 @@ def load_model(
             f"model must be a model, a folder or a Hub id; got a {type(model_or_name).__name__}."
         )
     saved = find(model_or_name, revision)
-    dtype = dtype or ("auto" if torch.accelerator.is_available() else "float32")
     options = {"dtype": dtype} | ({"device_map": device_map} if device_map else {})
     if load_in_4bit and not unpacked:
-        options["quantization_config"] = _four_bit(dtype)
+        options["quantization_config"] = _four_bit(dtype or _default_dtype(torch.bfloat16))
     try:
         return _load(saved, base, options, unpacked=unpacked)
     except InputError:
@@ -66,6 +65,11 @@ def load_placed(source: Any, **options: Any) -> Any:
     if model is not source:
         Workers().place(model)
     return model
+
+
+def _default_dtype(saved: Any) -> str:
+    quick = torch.accelerator.is_available() or (saved == torch.bfloat16 and cpu_has_bf16())
+    return "auto" if quick else "float32"
 
 
 def _four_bit(dtype: Any) -> Any:
@@ -110,6 +114,7 @@ def _load_whole(saved: Saved, options: dict[str, Any], *, unpacked: bool, text_o
         whole = _is_multimodal(config) and not (causal and text_only)
         auto: Any = transformers.AutoModelForImageTextToText if whole else transformers.AutoModelForCausalLM
         reporting = {"output_loading_info": True, "ignore_mismatched_sizes": True}
+        options = options | {"dtype": options["dtype"] or _default_dtype(config.dtype)}
         model, report = auto.from_pretrained(
             name, revision=revision, trust_remote_code=False, **reporting, **options
         )

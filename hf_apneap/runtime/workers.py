@@ -16,6 +16,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def cpu_has_bf16() -> bool:
+    """Such a CPU is twice as quick in bfloat16 as in float32. Others take many times longer."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 class Workers:
     """The processes of one run. Each holds the whole model and all the records, and works on its share.
 
