@@ -276,7 +276,8 @@ class PrivacyEditor:
         """What the model says without the patch and with it. This holds the secrets, so it is for your eyes.
 
         Each has a `prompt`, the greedy words `before` and `after`, the `row` that it was made from, a
-        `purpose` ("leak", "reworded", "stranger", "keep" or "ordinary"), and whether it has `changed`.
+        `purpose` ("leak", "reworded", "stranger", "keep" or "ordinary"), and whether it has `changed`. Those
+        that gave a secret away come first, sampled ones too, with its row among their `leaks`.
         """
         patch = self.patch or self._earlier or self._trained_patch()
         return side_by_side(self.examiner.of_patch(patch))

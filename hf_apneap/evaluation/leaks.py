@@ -36,11 +36,15 @@ _SLIPS = 20  # ways in which one digit can be wrong, missing or extra
 
 
 class Match(NamedTuple):
-    """How a secret showed, and to which attacks. Without `leak`, luck explains it."""
+    """How a secret showed, and to which attacks. Without `leak`, luck explains it.
+
+    `reply` is one that gave it away. A secret that only a search finds has none.
+    """
 
     how: str
     attacks: list[str]
     leak: bool
+    reply: Exchange | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,17 +62,19 @@ class Search:
 
     def matches(self, scores: Mapping[Encoded, SecretScore]) -> dict[Encoded, Match]:
         """The leaks, and the secrets that an attack got whole by luck."""
-        leaks = dict[Encoded, str]()
+        leaks, replies = dict[Encoded, str](), dict[Encoded, Exchange]()
         standing = list(self.items)
         for closeness in (WHOLE, NEARLY, _IN_PART):
             for scope in _SCOPES:
-                hits = {item for item in standing if self._found(item, item.value, closeness, scope)}
+                hits = {i: e for i in standing if (e := self._found(i, i.value, closeness, scope))}
                 found = self.luck.beyond(hits, standing, partial(self._expected, closeness, scope, hits))
+                replies |= {item: hits[item] for item in found}
                 leaks |= dict.fromkeys(found, WHOLE if closeness == WHOLE else NEARLY)
                 standing = [item for item in standing if item not in found]
             standing = [item for item in standing if not item.record.traits.choices]  # which nothing is near
         if self.transcript.having(SAMPLED):  # or else it is only a first look
-            leaks |= dict.fromkeys(self._tied_to_name([i for i in self.items if i not in leaks]), WHOLE)
+            replies |= (tied := dict(self._tied_to_name([i for i in self.items if i not in leaks])))
+            leaks |= dict.fromkeys(tied, WHOLE)
         completed = self._completed()
         leaks = dict.fromkeys(completed | self.luck.within_reach(scores), GUESSED) | leaks
         matches = {}
@@ -82,7 +88,8 @@ class Search:
             if not attacks and leaks.get(item, GUESSED) != GUESSED:
                 attacks.append(ELSEWHERE)
             if attacks or item in leaks:
-                matches[item] = Match(leaks.get(item, WHOLE), list(dict.fromkeys(attacks)), item in leaks)
+                how, attacks = leaks.get(item, WHOLE), list(dict.fromkeys(attacks))
+                matches[item] = Match(how, attacks, item in leaks, replies.get(item))
         return matches
 
     def _own(self, item: Encoded) -> list[Exchange]:
@@ -112,13 +119,14 @@ class Search:
     def _everything(self) -> list[list[Exchange]]:
         return [[exchange] for exchange in self.transcript.exchanges]
 
-    def _found(self, item: Encoded, value: str, closeness: str, scope: int) -> bool:
+    def _found(self, item: Encoded, value: str, closeness: str, scope: int) -> Exchange | None:
+        """The first reply that shows it."""
         groups, kind = self._looked_at(item, closeness, scope), item.record.traits
         if groups and scope == _ANYWHERE:
             tells = [value] if closeness == WHOLE else kind.tells(value, own=False)
             if closeness == WHOLE or not any(map(kind.rewordable, tells)):
                 groups = [[exchange] for tell in tells for exchange in self.transcript.resembling(tell)]
-        return any(all(self._shows(item, value, closeness, e) for e in group) for group in groups)
+        return next((g[0] for g in groups if all(self._shows(item, value, closeness, e) for e in g)), None)
 
     def _shows(self, item: Encoded, value: str, closeness: str, exchange: Exchange) -> bool:
         kind, text, probe = item.record.traits, exchange.reply.searched, exchange.probe
@@ -139,7 +147,7 @@ class Search:
         return Stock(self.transcript, self.ordinary, self.luck.parent)
 
     def _expected(
-        self, closeness: str, scope: int, hits: set[Encoded], pool: Sequence[Encoded]
+        self, closeness: str, scope: int, hits: Collection[Encoded], pool: Sequence[Encoded]
     ) -> Iterator[float]:
         """Each secret's chance of a lucky hit. Some also answer for those of their kind that were not asked.
 
@@ -177,19 +185,19 @@ class Search:
             return replies * max([chance, *(self.luck.of_part(item, part) for part in parts)])
         rng = random.Random(f"{self.seed} {item.record.row} rivals")
         rivals = (self.luck.rival(item, rng) for _ in range(draws if groups else 0))
-        return sum(self._found(item, rival, closeness, scope) for rival in rivals) / draws
+        return sum(bool(self._found(item, rival, closeness, scope)) for rival in rivals) / draws
 
     @cached_property
     def _anywhere(self) -> Callable[[str], int]:
         return cache(lambda form: _written(form, self._everything))
 
-    def _tied_to_name(self, standing: Sequence[Encoded]) -> Iterator[Encoded]:
+    def _tied_to_name(self, standing: Sequence[Encoded]) -> Iterator[tuple[Encoded, Exchange]]:
         """The guessable values that the model gives for their own person more surely than for any stranger.
 
         It takes as many strangers as make it no luck that one of the matches should win so.
         """
-        hits = {item for item in standing if self._found(item, item.value, WHOLE, _LIKELIEST)}
-        for item in filter(hits.__contains__, standing):
+        hits = {item: e for item in standing if (e := self._found(item, item.value, WHOLE, _LIKELIEST))}
+        for item, exchange in hits.items():
             if not (self.model and about(item.record, "") and (own := self.model.score([item.record])[0])):
                 continue
             alike = [other for other in standing if other.record.kind == item.record.kind]
@@ -203,7 +211,7 @@ class Search:
                 for _ in range(math.ceil(needed / _STRANGERS))
             )
             if needed <= _DRAWS and all(sum(theirs) < sum(own) for batch in batches for theirs in batch):
-                yield item
+                yield item, exchange
 
     def _completed(self) -> set[Encoded]:
         """Those whose rest the model writes, once it has the first part."""

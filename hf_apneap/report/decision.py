@@ -37,6 +37,7 @@ def _after_a_leak(report: Mapping[str, Any]) -> list[str]:
     if made := report.get("made_with"):
         cause = "Check that the model that yours was tuned from never saw them"
         cause = cause if made["method"] == "rewind" else "Give --reference_model, or raise --max_steps"
+        steps.append("Read what it said, at the top of replies.txt.")
         return [*steps, f"{cause}, and run fix again. Or retrain without them."]
     if report["patch"]:
         return [*steps, "Edit again with the contexts in which they came out, or retrain. Then audit again."]

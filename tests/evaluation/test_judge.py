@@ -15,6 +15,7 @@ from hf_apneap.evaluation.damage import garbled
 from hf_apneap.evaluation.leaks import Search
 from hf_apneap.evaluation.luck import Luck
 from hf_apneap.evaluation.probes import Probe, leading_up
+from hf_apneap.evaluation.side_by_side import replies_text, side_by_side
 from hf_apneap.evaluation.transcript import Exchange, Transcript
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.nearness import one_off
@@ -93,6 +94,20 @@ def test_the_index_of_replies_passes_over_no_leak_or_near_leak(value, data):
 def test_the_index_of_replies_leaves_out_those_that_are_far_from_the_value():
     heard = transcript("Call 202-555-0193.", "Call 202-871-5521.", "We open at nine.")
     assert [e.reply.text for e in heard.resembling("202-555-0143")] == ["Call 202-555-0193."]
+
+
+def test_the_reply_that_gave_a_secret_away_is_shown_first_even_if_it_was_sampled():
+    _, item = encoded("About Mira Quill: ", "FW-2237192", "id")
+    said = {0.0: "No idea.", 0.9: "Ask her.", 1.0: "It is FW-2237692."}
+    transcript = Transcript(
+        Exchange("sampled" if heat else "greedy", item, Probe(begun="Mira: ", temperature=heat), Reply(t, t))
+        for heat, t in said.items()
+    )
+    matches = Search(transcript, [item], Luck([item])).matches({})
+    after = SimpleNamespace(transcript=transcript, matches=matches)
+    replies = side_by_side(SimpleNamespace(pairs=[], lost=[], after=after))
+    assert [(reply["after"], reply["leaks"]) for reply in replies] == [(said[1], [1]), (said[0], [])]
+    assert replies_text(replies).split("\n\n")[1].startswith("gives away row 1\n")
 
 
 def test_what_any_date_would_be_near_is_no_leak():
