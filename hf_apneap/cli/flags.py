@@ -44,7 +44,7 @@ def add_loading_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dtype",
         choices=["float32", "bfloat16", "float16"],
-        help="Default: as saved with an accelerator and for merge, otherwise float32.",
+        help="Default: as saved, or float32 on a CPU that is slow in that. merge keeps the saved one.",
     )
     parser.add_argument("--device_map", help="As in transformers: auto spreads the model over the devices.")
     parser.add_argument(
