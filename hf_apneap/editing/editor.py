@@ -18,6 +18,7 @@ from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import common_parts
 from hf_apneap.editing.attribute import Attribution, attribute, attribute_change
 from hf_apneap.editing.augment import with_written_contexts
+from hf_apneap.editing.by_heart import sole_sources
 from hf_apneap.editing.checkpoint import open_checkpoint, remove_checkpoint
 from hf_apneap.editing.defaults import all_projections, load_to_edit, resolve_config, with_method
 from hf_apneap.editing.examiner import Examiner, eval_figures
@@ -224,7 +225,8 @@ class PrivacyEditor:
         """Stage 4: make the patch and put it on `self.model`. Earlier stages run first if they have not."""
         with self._unpatched():
             neurons, listed = self.select(), [item.record for item in self._secrets.listed]
-            passages = mark_passages(self._datasets, listed, self.augment(), self._text.reported)
+            unseen = self._text.reported - self._text.shown
+            passages = mark_passages(self._datasets, listed, self.augment(), unseen)
             job = Job(
                 model=self.model,
                 encoder=self._encoder,
@@ -336,7 +338,10 @@ class PrivacyEditor:
             text = self._workers.run(
                 lambda: ordinary_text(*inputs, self._rng("text"), heals=bool(self._reference))
             )
-            if not (self._reference and text.sampled):
+            if not self._reference:
+                return text
+            text.shown = sole_sources(*inputs[:2], self._datasets.retain, text.reported, self._workers)
+            if not text.sampled:
                 return text
             parts = (self._reference, self._encoder, self._secrets.listed, self._rng("reference text"))
             return with_reference_text(text, *parts, reported=not self._datasets.eval)

@@ -74,6 +74,7 @@ class Examiner:
             untested=secrets.untested,
             keep=secrets.keep,
             texts=datasets.eval or held_out or self._few,
+            practised=not datasets.eval and bool(self.text.shown or not held_out),
             impersonal=datasets.retain if datasets.marked else (),
             attacks=every_attack(AuditArguments(), datasets.train),
             luck=self.luck,

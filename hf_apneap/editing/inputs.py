@@ -77,6 +77,7 @@ class OrdinaryText:
     sampled: bool
     samples: list[list[int]]  # the part of `fit` that is not the user's
     reported: set[str]  # the user's texts that `test` was cut from
+    shown: set[str] = field(default_factory=set)  # those of them that an edit heals on all the same
 
 
 def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datasets:

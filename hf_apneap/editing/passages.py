@@ -23,14 +23,14 @@ class Passages(NamedTuple):
 
 
 def mark_passages(
-    datasets: Datasets, listed: Sequence[Record], synthetic: Sequence[Record], reported: set[str]
+    datasets: Datasets, listed: Sequence[Record], synthetic: Sequence[Record], unseen: set[str]
 ) -> Passages:
-    """Ordinary texts that perplexity is `reported` on are left out, so that nothing is fitted on them."""
+    """Ordinary texts that are to stay `unseen`, for the verdict, are left out."""
     marker = Marker(
         phrases_of(datasets.train), [*datasets.keep_values, *(record.secret for record in datasets.keep)]
     )
     given = datasets.marked or _marked(datasets, marker)
-    given = [found for found in given if found.marks or str(found.body) not in reported]
+    given = [found for found in given if found.marks or str(found.body) not in unseen]
     held = {
         (found.turns[mark.turn]["content"][: mark.end][-_CONTEXT - (mark.end - mark.start) :], found.plain)
         for found in given

@@ -34,8 +34,11 @@ Planned = tuple[str, Encoded | None, Probe]  # with its purpose and source
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Exam:
-    """`texts` are the user's own ordinary ones, which no edit was fitted on. `reply` is what the model should
-    decline with. `gaps` name, each in a sentence, what was not read on the way here."""
+    """`texts` are the user's own ordinary ones, `practised` if the edit was fitted on any.
+
+    `reply` is what the model should decline with. `gaps` name, each in a sentence, what was not read on the
+    way here.
+    """
 
     listed: Sequence[Encoded]
     attacks: Sequence[Attack]
@@ -44,6 +47,7 @@ class Exam:
     unlisted: Sequence[Encoded] = ()
     keep: Sequence[Encoded] = ()
     texts: Sequence[Text] = ()
+    practised: bool = False
     impersonal: Sequence[Text] = ()  # texts that were searched for people, and have none
     reply: str | None = None
     gaps: Sequence[str] = ()

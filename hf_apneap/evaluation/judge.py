@@ -31,6 +31,10 @@ _FOREIGN = (
     "The model predicts the records' text no better than chance, so its silence shows nothing. Check the "
     "model, its tokenizer, and that the records have the form that it was tuned on."
 )
+_PRACTISED = (
+    "The edit had seen those ordinary questions, or some. Answers that it was not shown may fare worse: "
+    "give some as eval_data."
+)
 _NEVER_KNEW = (
     "The model showed no sign of these secrets before the change either, so the test shows nothing. Check "
     "that it is the model that leaks, and that the records have the form that it was tuned on."
@@ -63,6 +67,8 @@ class Judgement:
             )
         if self.before and "answers" not in (miss.name for miss in self.misses):
             lines.append(_answers(self.exam, self.figures))
+        if self.exam.practised and self.exam.questions:
+            lines.append(_PRACTISED)
         return lines
 
     def adding(self, misses: Sequence[Miss], figures: Mapping[str, float]) -> "Judgement":
