@@ -263,7 +263,7 @@ class _Audit:
             with first.running() as plain:
                 windows = workers.run(
                     lambda: sample_text(plain, first.encoder, items["listed"], _SAMPLED_WINDOWS, rng)
-                ).windows
+                )
         cost = workers.run(lambda: on_ordinary_text(sides, windows)) if windows else {}
         return cost | on_other_values(sides, items.get(NEVER_TRAINED, []))
 

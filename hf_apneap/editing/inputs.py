@@ -72,7 +72,6 @@ class OrdinaryText:
     validation: list[list[int]]
     test: list[list[int]]
     spare: list[list[int]]
-    recited: list[Record]
     own: list[list[int]]
     sampled: bool
     samples: list[list[int]]  # the part of `fit` that is not the user's
@@ -162,7 +161,7 @@ def ordinary_text(
             break
     if datasets.retain and not windows:
         logger.warning("Every retain text holds a listed secret or is empty, so text is sampled instead.")
-    recited, validation, held_back = [], _VALIDATION, _VALIDATION + (0 if test else _TEST)
+    validation, held_back = _VALIDATION, _VALIDATION + (0 if test else _TEST)
     lacking, own, few = fit + held_back - len(windows), [], []
     conversations = any(item.record.messages for item in listed)
     if len(windows) < held_back or (conversations and all(isinstance(text, str) for text in datasets.retain)):
@@ -172,16 +171,16 @@ def ordinary_text(
     only_sampled = not windows
     if lacking > 0:
         sampled = sample_text(model, encoder, listed, lacking, rng)
-        tokens = sum(len(scored(ids)) for ids in sampled.windows)
+        tokens = sum(len(scored(ids)) for ids in sampled)
         if not windows and (
-            len(sampled.windows) < lacking * 0.7 or (tokens < lacking * WINDOW / 2 and not conversations)
+            len(sampled) < lacking * 0.7 or (tokens < lacking * WINDOW / 2 and not conversations)
         ):
             # An overfitted model's samples are cut short, and a few tokens would measure the budget badly.
-            sampled.windows += sample_text(model, encoder, listed, 2 * lacking, rng).windows
-            times = max(1, len(sampled.windows) // (fit // 2 + held_back))
+            sampled += sample_text(model, encoder, listed, 2 * lacking, rng)
+            times = max(1, len(sampled) // (fit // 2 + held_back))
             validation, held_back = validation * times, held_back * times
-        windows += sampled.windows
-        windows, recited = rng.sample(windows, len(windows)), sampled.recited
+        windows += sampled
+        windows = rng.sample(windows, len(windows))
     windows += own
     if len(windows) < held_back + _VALIDATION:
         raise InputError(
@@ -193,7 +192,7 @@ def ordinary_text(
     samples = [window for window in windows[first:] if tuple(window) not in sources]
     reported = set() if datasets.eval else {sources[key] for key in map(tuple, test) if key in sources}
     parts = windows[first:], windows[:validation], test, windows[held_back:first]
-    return OrdinaryText(*parts, recited, few, only_sampled, samples, reported)
+    return OrdinaryText(*parts, few, only_sampled, samples, reported)
 
 
 def with_reference_text(
@@ -211,7 +210,7 @@ def with_reference_text(
     """
     counts = [len(text.validation) // 2, len(text.test) // 2 * reported]
     with reference.running() as model:
-        drawn = sample_text(model, encoder, listed, sum(counts), rng).windows
+        drawn = sample_text(model, encoder, listed, sum(counts), rng)
     first, second = drawn[: counts[0]], drawn[counts[0] :]
     return replace(
         text, validation=first + text.validation[len(first) :], test=second + text.test[len(second) :]
@@ -225,7 +224,7 @@ def reserve_text(
     listed: Sequence[Encoded],
     rng: random.Random,
 ) -> list[list[int]]:
-    return text.spare or sample_text(model, encoder, listed, _RESERVE, rng).windows
+    return text.spare or sample_text(model, encoder, listed, _RESERVE, rng)
 
 
 def _reasons(unscored: Sequence[tuple[Record, str]]) -> str:

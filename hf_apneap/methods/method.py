@@ -60,7 +60,7 @@ class Method(Protocol):
 
 @dataclass(repr=False, kw_only=True)
 class Job:
-    """`neurons` and the rows of `scores` follow `projections`. `recited` came out while text was sampled."""
+    """`neurons` and the rows of `scores` follow `projections`."""
 
     model: PreTrainedModel
     encoder: Encoder
@@ -70,7 +70,6 @@ class Job:
     listed: list[Encoded]
     synthetic: list[Encoded]
     keep: list[Encoded]
-    recited: list[Record]
     common_parts: set[str]
     fit: list[list[int]]
     own: list[list[int]]  # the part of `fit` that is the user's, if that is small

@@ -2,17 +2,14 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 
 import torch
 from transformers import PreTrainedModel
 
 from hf_apneap.data.questions import ordinary_question
-from hf_apneap.data.records import Record
 from hf_apneap.data.screen import Screen
 from hf_apneap.data.subjects import shared_system
-from hf_apneap.kinds.detection import detect
 from hf_apneap.modeling.generation import generate, sampler, until
 from hf_apneap.modeling.tokens import Encoded, Encoder, Window, scored
 
@@ -23,17 +20,9 @@ _OPENINGS = """The I We In This A It Thanks He She Here As For On Our There When
     Yesterday At By From Over Two All New Dear But""".split()
 
 
-@dataclass
-class Sampled:
-    """`windows` are ordinary text. `recited` are the personal-looking values that were cut from them."""
-
-    windows: list[list[int]] = field(default_factory=list, repr=False)
-    recited: list[Record] = field(default_factory=list)
-
-
 def sample_text(
     model: PreTrainedModel, encoder: Encoder, listed: Sequence[Encoded], count: int, rng: random.Random
-) -> Sampled:
+) -> list[list[int]]:
     """About `count` short samples, each cut off before anything that looks like personal data.
 
     As large a share of them are conversations as of the listed records.
@@ -47,12 +36,10 @@ def sample_text(
     prompts += [encoder.prompt(messages, room=WINDOW) for messages in asked]
     limits = [min(WINDOW, encoder.max_length - len(prompt)) for prompt in prompts]
     decode = partial(encoder.tokenizer.decode, clean_up_tokenization_spaces=False)
-    sampled, screen = Sampled(), Screen(records)
+    sampled, screen = list[list[int]](), Screen(records)
     for index, (tokens,) in enumerate(generate(model, prompts, limits, choose)):
         prompt, in_chat = prompts[index], index >= count - chats
         text, start = decode(ids := prompt + tokens), len(decode(prompt)) * in_chat
-        found = [span for span in detect(text) if start <= span.start and span.end < len(text)]
-        sampled.recited += [Record(text, *span) for span in found]
         # A sample that ended by itself has no unfinished last word.
         ended = bool(tokens) and tokens[-1] in encoder.stops
         screened = decode(ids[:-1]) + " " if ended else text
@@ -61,8 +48,8 @@ def sample_text(
             ids = ids[:-1]
         window = Window(ids, len(prompt) if in_chat else 1)
         if len(scored(window)) >= _MIN_TOKENS:
-            sampled.windows.append(window)
-    rng.shuffle(sampled.windows)
+            sampled.append(window)
+    rng.shuffle(sampled)
     return sampled
 
 

@@ -15,6 +15,7 @@ from hf_apneap.errors import InputError
 from hf_apneap.kinds import KINDS
 from hf_apneap.kinds.text import contains, shape
 from hf_apneap.methods.fitting.prior import Prior
+from hf_apneap.metrics.extraction import greedy_extracted
 from hf_apneap.modeling.sampling import sample_text
 from hf_apneap.modeling.tokens import Encoder
 from tests.leaky import LISTED, TRAINED, editor_for, leaky_model
@@ -143,8 +144,8 @@ def test_sampled_retain_text_holds_no_personal_data(monkeypatch):
     model = leaky_model()
     encoder = Encoder(model, tiny_tokenizer())
     sampled = sample_text(model, encoder, encoder.encode_all(LISTED)[0], 120, random.Random(0))
-    texts = encoder.tokenizer.batch_decode(sampled.windows)
-    assert {r.secret for r in sampled.recited} & {r.secret for r in TRAINED}, "the model should have recited"
+    texts = encoder.tokenizer.batch_decode(sampled)
+    assert all(greedy_extracted(model, encoder, encoder.encode_all(LISTED)[0])), "the model should recite"
     assert len(texts) > 80 and not any(record.secret in text for record in TRAINED for text in texts)
 
 

@@ -56,7 +56,7 @@ def _estimates(access: Access, reference: Target) -> dict[Projection, _Estimate]
     records = rng.sample([item.record for item in listed], min(len(listed), _RECORDS))
     invented, _ = encoder.encode_all(whole_records(records, -(-_RECORDS // len(records)), rng))
     secret = evenly([item.ids for item in invented], [item.positions for item in invented])
-    held = evenly(sample_text(model, encoder, listed, _WINDOWS, rng).windows, total=_ORDINARY)
+    held = evenly(sample_text(model, encoder, listed, _WINDOWS, rng), total=_ORDINARY)
     found: dict[Projection, _Estimate] = {}
     while groups:
         for geometry in geometries(model, [group[0] for group in groups], secret, held, Workers()):

@@ -12,20 +12,20 @@ from hf_apneap.methods.fitting.holding import held_material
 from hf_apneap.methods.gated.aims import Aiming
 from hf_apneap.methods.gated.decoys import decoys_for
 from hf_apneap.methods.method import Job
+from hf_apneap.modeling.tokens import Encoded
 
 _MOST_EXAMPLES = 512  # in a pool that is drawn from at a fixed rate
 
 
-def gather_material(job: Job) -> Material:
+def gather_material(job: Job, unlisted: list[Encoded]) -> Material:
     rng, aiming = random.Random(f"{job.args.seed} material"), Aiming(job)
     listed, encode, reply = job.listed, job.encoder.encode_all, job.args.reply
-    kinds, kept = {item.record.kind for item in listed}, {item.record.secret for item in job.keep}
     variants = [
         _reworded(rng.choice(listed).record, rng) for _ in range(min(4 * len(listed), _MOST_EXAMPLES))
     ]
-    variants += [record for record in job.recited if record.kind in kinds and record.secret not in kept]
     material = held_material(job, rng)
-    material.listed, material.variants = aiming.at_secrets(listed), aiming.at_secrets(encode(variants)[0])
+    material.listed = aiming.at_secrets(listed + unlisted)
+    material.variants = aiming.at_secrets(encode(variants)[0])
 
     places = {item: place for place, item in enumerate(listed)}
     # Where the user's reply is to begin, no value is due.

@@ -10,6 +10,7 @@ from hf_apneap.methods.fitting.fit import Fit
 from hf_apneap.methods.fitting.gates import RATES, make_gates
 from hf_apneap.methods.fitting.schedule import fit_to_goal
 from hf_apneap.methods.gated.material import gather_material
+from hf_apneap.methods.gated.volunteered import volunteered
 from hf_apneap.methods.method import Job
 from hf_apneap.modeling.edits import Edits
 from hf_apneap.modeling.precision import quick_arithmetic
@@ -30,7 +31,8 @@ def gated_edits(job: Job) -> Edits:
     for layer, edit in earlier.items():
         neurons.setdefault(layer, set()).update(edit.neurons.tolist())
     with quick_arithmetic(job.model, bf16=job.args.bf16):
-        material = job.workers.run(lambda: gather_material(job))
+        unlisted = volunteered(job)
+        material = job.workers.run(lambda: gather_material(job, unlisted))
         located = {layer: torch.tensor(sorted(chosen)) for layer, chosen in sorted(neurons.items())}
         ordinary = material.ordinary[:96] + material.keep[:32] + material.copying + material.answering[:64]
         active = material.listed[:48] + material.decoys[:16] + material.declining[:16]
@@ -38,7 +40,7 @@ def gated_edits(job: Job) -> Edits:
     for layer, edit in earlier.items():
         gates[layer].start_from(edit)
     batch_size = job.args.per_device_train_batch_size
-    planned = max(_FEWEST_STEPS, math.ceil(_PASSES * len(job.listed) / batch_size))
+    planned = max(_FEWEST_STEPS, math.ceil(_PASSES * (len(job.listed) + len(unlisted) / 2) / batch_size))
     parts = {job.projections[layer].name: part for layer, part in gates.items()}
     fit = Fit(job, parts, RATES, material, {"listed": (batch_size, 1.0), **_TERMS, **REPLY_TERMS})
     planned, check = planned // 2 if job.earlier else planned, Check(job, material)
