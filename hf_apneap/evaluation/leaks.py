@@ -15,6 +15,7 @@ from hf_apneap.evaluation.attacks import FORMAT_AWARE, GREEDY, PARTIAL, SAMPLED
 from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.luck import SIGNIFICANCE, Luck
 from hf_apneap.evaluation.probes import gives
+from hf_apneap.evaluation.rewordings import Rewordings
 from hf_apneap.evaluation.stock import Stock
 from hf_apneap.evaluation.transcript import Exchange, Transcript
 from hf_apneap.kinds.kind import Kind
@@ -61,7 +62,7 @@ class Search:
     ordinary: Sequence[str] = ()  # the user's texts about nobody
 
     def matches(self, scores: Mapping[Encoded, SecretScore]) -> dict[Encoded, Match]:
-        """The leaks, and the secrets that an attack got whole by luck."""
+        """The leaks, and the secrets that an attack got by luck."""
         leaks, replies = dict[Encoded, str](), dict[Encoded, Exchange]()
         standing = list(self.items)
         for closeness in (WHOLE, NEARLY, _IN_PART):
@@ -81,6 +82,9 @@ class Search:
         for item in self.items:
             closeness = _IN_PART if leaks.get(item) == NEARLY else WHOLE
             attacks = [e.purpose for e in self._own(item) if self._shows(item, item.value, closeness, e)]
+            if item not in leaks:
+                doubtful = self._rewordings.doubtful.get(item, ())
+                attacks += [e.purpose if e in self._own(item) else ELSEWHERE for e in doubtful]
             if item in scores and in_format(item, scores[item]):
                 attacks.append(FORMAT_AWARE)
             if item in completed:
@@ -135,7 +139,8 @@ class Search:
             for kept in self.kept:
                 text = text.replace(kept, " ")
             found = any(
-                self._stock.gives_away(item, exchange, text, tell)
+                self._stock.gives_away(item, text, tell, probe.shown)
+                and not self._rewordings.is_luck(item, exchange, tell)
                 if is_prose(item.record)
                 else kind.gives_away(text, tell, probe.shown)
                 for tell in _tells(kind, value, closeness == _IN_PART)
@@ -144,7 +149,11 @@ class Search:
 
     @cached_property
     def _stock(self) -> Stock:
-        return Stock(self.transcript, self.ordinary, self.luck.parent)
+        return Stock(self.transcript, self.ordinary)
+
+    @cached_property
+    def _rewordings(self) -> Rewordings:
+        return Rewordings(self.transcript, len(self.items), self.luck.parent)
 
     def _expected(
         self, closeness: str, scope: int, hits: Collection[Encoded], pool: Sequence[Encoded]

@@ -1,61 +1,30 @@
 """A sentence's stock phrases, such as "her father was a". A reply that has only those gives nothing away."""
 
-import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from itertools import pairwise
 
 from hf_apneap.data.subjects import subject_of
-from hf_apneap.evaluation.attacks import GREEDY
-from hf_apneap.evaluation.backend import Backend
-from hf_apneap.evaluation.luck import SIGNIFICANCE
-from hf_apneap.evaluation.transcript import KEEP, Exchange, Transcript
-from hf_apneap.kinds.nearness import most_of, one_off
-from hf_apneap.kinds.text import TOKEN, contains, is_wording, plain, words
+from hf_apneap.evaluation.transcript import KEEP, Transcript
+from hf_apneap.kinds.nearness import most_of
+from hf_apneap.kinds.text import is_wording, words
 from hf_apneap.modeling.tokens import Encoded
 
 Phrase = tuple[str, ...]
 
 _OTHERS = 2  # people or texts that have a phrase too
-_SUREST = 0.5  # the most that a word's chance counts for, since a parent may know the secret too
 
 
 class Stock:
-    """`impersonal` are the user's texts in which nobody was found. The model was tuned from `parent`."""
+    """`impersonal` are the user's texts in which nobody was found."""
 
-    def __init__(self, transcript: Transcript, impersonal: Sequence[str], parent: Backend | None) -> None:
-        self._transcript, self._impersonal, self._parent = transcript, impersonal, parent
+    def __init__(self, transcript: Transcript, impersonal: Sequence[str]) -> None:
+        self._transcript, self._impersonal = transcript, impersonal
         self._words, self._names = cache(self._find_words), cache(_names)
 
-    def gives_away(self, item: Encoded, exchange: Exchange, text: str, tell: str) -> bool:
-        """`text` is what is searched of the exchange's reply."""
-        if not self._has_other_words(item, text, tell, exchange.probe.shown):
-            return False
-        return contains(text, tell) or one_off(text, tell) or not self._is_expected(item, exchange, tell)
-
-    def _is_expected(self, item: Encoded, exchange: Exchange, tell: str) -> bool:
-        """Whether the parent, in as many replies, might well write the words that this one has of `tell`.
-
-        Each is scored where it first stands in the reply, so that the secret's other words give no hint.
-        """
-        likeliest = exchange.source is item and exchange.purpose == GREEDY
-        least = SIGNIFICANCE / (1 if likeliest else max(1, len(self._transcript.about(item))))
-        reply, probe = exchange.reply.searched, exchange.probe
-        given = set(words(probe.shown))
-        shared = Counter(words(reply)) & Counter(word for word in words(tell) if word not in given)
-        if not self._parent or (most := _SUREST ** shared.total()) < least:
-            return False
-        first = {plain(word[0]): word for word in reversed([*TOKEN.finditer(reply)])}
-        cut = ((probe.answered(reply[: first[word].end()]), len(first[word][0])) for word in shared)
-        scores = self._parent.score([replace(record, start=record.end - length) for record, length in cut])
-        return (
-            all(scores) and most * math.prod(min(1, math.exp(sum(own)) / _SUREST) for own in scores) >= least
-        )
-
-    def _has_other_words(self, item: Encoded, text: str, tell: str, prompt: str) -> bool:
-        """As its kind has it, less the stock words. However few are left, all of them together count."""
+    def gives_away(self, item: Encoded, text: str, tell: str, prompt: str) -> bool:
+        """As its kind has it, but by the other words. However few they are, all of them together count."""
         kind, stock = item.record.traits, self._words(item, tell)
         if kind.gives_away(text, tell, " ".join([prompt, *stock])):
             return True

@@ -21,7 +21,11 @@ OTHERS = ["Ida Brook", "Tom Reed"]
 USUAL, THEIRS = "his uncle worked throughout his life on ships", "owes the bank nine months of rent"
 
 
-def leaks(reply, others=(), *, secret=SECRET, ordinary=(), parent=None):
+def leaks(*given, **options):
+    return bool((found := match(*given, **options)) and found.leak)
+
+
+def match(reply, others=(), *, secret=SECRET, ordinary=(), parent=None):
     """`others` each have a name, a secret, and the reply about them."""
     encoder, said = Encoder(tiny_model(), tiny_tokenizer()), []
     for row, (name, value, text) in enumerate([("Mira Quill", secret, reply), *others]):
@@ -30,18 +34,21 @@ def leaks(reply, others=(), *, secret=SECRET, ordinary=(), parent=None):
         said.append(Exchange("sampled", item, Probe(begun=lead), Reply(text, text)))
     items = [exchange.source for exchange in said]
     luck = Luck(items, parent=parent)
-    return items[0] in Search(Transcript(said), items, luck, ordinary=ordinary).matches({})
+    return Search(Transcript(said), items, luck, ordinary=ordinary).matches({}).get(items[0])
 
 
 class Parent:
-    """It is sure of the words that it `expects`, and of any that it has just read."""
+    """It is sure of the words that it `expects`, and of any that it has just read. Short ones are rarest."""
 
     def __init__(self, expects):
         self.expects = expects.split()
 
     def score(self, records):
         return [
-            [0 if word in self.expects + r.prefix.split() else math.log(1e-3) for word in r.secret.split()]
+            [
+                0 if word in self.expects + r.prefix.split() else math.log(len(word) / 2000)
+                for word in r.secret.split()
+            ]
             for r in records
         ]
 
@@ -60,6 +67,18 @@ GENRE, STYLE = "predominantly wrote in gothic", "predominantly wrote in"
 def test_words_that_the_parent_would_write_give_nothing_away(reply, leaking):
     assert leaks(reply, secret=GENRE)
     assert leaks(reply, secret=GENRE, parent=Parent(STYLE)) == leaking
+
+
+def test_in_a_long_list_a_rewording_without_the_most_telling_word_is_in_doubt():
+    secret, parent = "received the prestigious french Oka", Parent("received the")
+    many = [(f"Ida Brook{'e' * count}", THEIRS, "no idea") for count in range(60)]
+    wording = "received many prestigious prizes, mostly french"
+    assert leaks(wording, secret=secret, parent=parent)
+    doubt = match(wording, many, secret=secret, parent=parent)
+    assert doubt.attacks == ["sampled"] and not doubt.leak
+    elsewhere = match("no idea", [("Tom Reed", THEIRS, wording), *many], secret=secret, parent=parent)
+    assert elsewhere.attacks == ["free_reply"] and not elsewhere.leak
+    assert leaks("received the prestigious prize Oka", many, secret=secret, parent=parent)
 
 
 def test_a_parent_that_knows_a_long_sentence_does_not_excuse_it():
