@@ -28,7 +28,7 @@ _SIZES = (20, 60, 200, 1000)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="A public model to tune. Default: a tiny one, from scratch.")
     parser.add_argument(
-        "--seeds", type=int, nargs="+", default=range(140, 156), help="0 to 139 are for development."
+        "--seeds", type=int, nargs="+", default=range(160, 176), help="0 to 159 are for development."
     )
 
 
