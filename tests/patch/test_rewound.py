@@ -58,9 +58,11 @@ def test_every_way_out_gives_the_edited_logits(family, tied, tmp_path):
     assert logits(model).equal(logits(base()))
 
 
-def test_a_patch_in_format_2_still_loads():
-    folder, model = Path(__file__).parent / "format_2", tiny_model(n_embd=8, n_inner=16, n_head=2, n_layer=1)
-    assert json.loads((folder / "privacy_patch.json").read_text())["format_version"] == 2
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_patch_in_a_released_format_still_loads(version):
+    folder = Path(__file__).parent / f"format_{version}"
+    model = tiny_model(n_embd=8, n_inner=16, n_head=2, n_layer=1)
+    assert json.loads((folder / "privacy_patch.json").read_text())["format_version"] == version
     _, expected = random_rewind(model, rank=1)
     assert_same(logits(PrivacyPatch.from_pretrained(folder).apply(model, check_base=False)), expected)
 
