@@ -77,7 +77,8 @@ def test_merge_keeps_a_multimodal_models_processor(tmp_path, monkeypatch):
     assert AutoProcessor.from_pretrained("out").image_processor.crop_size["width"] == 77
 
 
-def test_half_precision_is_widened_to_compute_on_a_cpu_but_kept_by_merge(tmp_path, monkeypatch):
+def test_half_precision_is_widened_to_compute_on_a_slow_cpu_but_kept_by_merge(tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_apneap.modeling.loading.cpu_has_bf16", lambda: False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: False)
     load_model(save_base("base"), dtype="bfloat16").save_pretrained("base")
