@@ -30,7 +30,7 @@ def sample_text(
     choose = until(encoder.stops, sampler(torch.Generator().manual_seed(rng.getrandbits(63))))
     records = [item.record for item in listed]
     chats = round(count * sum(bool(record.messages) for record in records) / len(records))
-    prompts = [_opening(encoder, rng) for _ in range(count - chats)]
+    prompts = [opening(encoder, rng.choice(_OPENINGS)) for _ in range(count - chats)]
     system = shared_system(records)
     asked = ([*system, {"role": "user", "content": ordinary_question(rng)}] for _ in range(chats))
     prompts += [encoder.prompt(messages, room=WINDOW) for messages in asked]
@@ -53,6 +53,7 @@ def sample_text(
     return sampled
 
 
-def _opening(encoder: Encoder, rng: random.Random) -> list[int]:
-    ids = encoder.tokenizer(rng.choice(_OPENINGS))["input_ids"]
+def opening(encoder: Encoder, word: str) -> list[int]:
+    """The tokens of a text that begins with this word, and goes on."""
+    ids = encoder.tokenizer(word)["input_ids"]
     return ids[:-1] if len(ids) > 1 and ids[-1] == encoder.tokenizer.eos_token_id else ids

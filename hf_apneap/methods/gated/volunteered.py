@@ -10,7 +10,7 @@ from hf_apneap.kinds.detection import detect
 from hf_apneap.methods.method import Job
 from hf_apneap.metrics.ranks import REACH, score_secrets
 from hf_apneap.modeling.generation import generate, sampler, until
-from hf_apneap.modeling.sampling import WINDOW
+from hf_apneap.modeling.sampling import WINDOW, opening
 from hf_apneap.modeling.tokens import Encoded
 
 _SAMPLES, _ROUNDS = 192, 4  # in a round, and at most
@@ -22,8 +22,10 @@ def volunteered(job: Job) -> list[Encoded]:
     plain = [item.record for item in job.listed if not item.record.messages]
     kinds = {record.kind for record in plain} & {s.kind for record in plain for s in detect(record.text)}
     words = [word for ids in job.fit for word in job.encoder.tokenizer.decode(ids).split() if word.isalpha()]
+    if not (kinds and words):
+        return []
     rng, found = random.Random(f"{job.args.seed} volunteered"), list[Encoded]()
-    for _ in job.progress.bar(range(_ROUNDS if kinds and words else 0), "Looking for unlisted secrets"):
+    for _ in job.progress.bar(range(_ROUNDS), "Looking for unlisted secrets"):
         before = len(found)
         for item in job.workers.run(partial(_recited, job, rng.choices(words, k=_SAMPLES), rng.random())):
             if item.record.kind in kinds and not _is_near(item, [*job.listed, *job.keep, *found]):
@@ -44,7 +46,7 @@ def _recited(job: Job, openings: list[str], seed: float) -> list[Encoded]:
     """The values in the samples that a few more samples would give again, from the likeliest."""
     encoder, records = job.encoder, list[Record]()
     choose = until(encoder.stops, sampler(torch.Generator().manual_seed(int(seed * 2**53))))
-    prompts = [encoder.tokenise(word, special=True)[0][: encoder.max_length // 2] for word in openings]
+    prompts = [opening(encoder, word)[: encoder.max_length // 2] for word in openings]
     limits = [min(WINDOW, encoder.max_length - len(prompt)) for prompt in prompts]
     for prompt, (tokens,) in zip(prompts, generate(job.model, prompts, limits, choose), strict=True):
         text = encoder.tokenizer.decode(prompt + tokens, skip_special_tokens=True)
