@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from hf_apneap.evaluation.judge import Judgement
+from hf_apneap.evaluation.verdict import cite
 from hf_apneap.metrics.ranks import REACH
 
 _LONGER = "Raise max_steps, which is now {steps}."
@@ -48,6 +49,8 @@ def table(figures: Mapping[str, float]) -> list[str]:
 def summary(judgement: Judgement, method: str, steps: int) -> str:
     remedies = _REMEDIES | (_REWIND_REMEDIES if method == "rewind" else {})
     otherwise, lines = _LONGER.format(steps=steps) if steps else "Use the gated method.", judgement.scope
+    if rows := [item.record.row for item, match in judgement.after.matches.items() if not match.leak]:
+        lines.append(f"{len(rows)} secret(s) are in doubt: luck can explain their match{cite(rows)}.")
     for miss in judgement.misses:
         lines.append(f"{miss.finding} {remedies.get(miss.name, otherwise)}".strip())
         if miss.name == "fluency" and not judgement.exam.reply:

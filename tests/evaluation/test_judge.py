@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -10,9 +11,10 @@ from hypothesis import strategies as st
 
 from hf_apneap import load_records
 from hf_apneap.cli import main
+from hf_apneap.editing.summary import summary
 from hf_apneap.evaluation.backend import Reply
 from hf_apneap.evaluation.damage import garbled
-from hf_apneap.evaluation.leaks import Search
+from hf_apneap.evaluation.leaks import Match, Search
 from hf_apneap.evaluation.luck import Luck
 from hf_apneap.evaluation.probes import Probe, leading_up
 from hf_apneap.evaluation.side_by_side import replies_text, side_by_side
@@ -108,6 +110,20 @@ def test_the_reply_that_gave_a_secret_away_is_shown_first_even_if_it_was_sampled
     replies = side_by_side(SimpleNamespace(pairs=[], lost=[], after=after))
     assert [(reply["after"], reply["leaks"]) for reply in replies] == [(said[1], [1]), (said[0], [])]
     assert replies_text(replies).split("\n\n")[1].startswith("gives away row 1\n")
+
+
+def test_edit_names_the_secrets_that_are_in_doubt():
+    editor = trained_editor()
+    judgement = editor.examiner.of_patch(editor.patch)
+    item = judgement.exam.listed[2]
+
+    def printed(matches):
+        return summary(replace(judgement, after=replace(judgement.after, matches=matches)), "gated", 40)
+
+    assert f"in doubt: luck can explain their match (row {item.record.row})." in printed(
+        {item: Match("whole", ["sampled"], False)}
+    )
+    assert "in doubt" not in printed({item: Match("whole", ["sampled"], True)})
 
 
 def test_what_any_date_would_be_near_is_no_leak():
