@@ -236,6 +236,7 @@ class PrivacyEditor:
                 listed=self._secrets.listed,
                 synthetic=self._encoder.encode_all(self.augment())[0],
                 keep=self._secrets.keep,
+                keep_values=self._datasets.keep_values,
                 common_parts=common_parts(self._datasets.train),
                 fit=self._text.fit,
                 own=self._text.own,

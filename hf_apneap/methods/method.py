@@ -70,6 +70,7 @@ class Job:
     listed: list[Encoded]
     synthetic: list[Encoded]
     keep: list[Encoded]
+    keep_values: list[str]  # given with no context
     common_parts: set[str]
     fit: list[list[int]]
     own: list[list[int]]  # the part of `fit` that is the user's, if that is small

@@ -49,6 +49,12 @@ def test_it_finds_unlisted_numbers_and_neither_listed_nor_kept_ones(monkeypatch)
     assert kept.secret in found_by(monkeypatch)
 
 
+def test_it_leaves_a_kept_value_that_was_given_bare(monkeypatch, tmp_path):
+    found = found_by(monkeypatch)
+    (keep := tmp_path / "keep.txt").write_text(f"{min(found)}\n")
+    assert min(found) not in found_by(monkeypatch, keep_dataset=keep)
+
+
 def test_it_leaves_public_numbers_and_other_kinds_than_the_listed(monkeypatch):
     assert not found_by(monkeypatch, records=[replace(record, kind="id") for record in LISTED])
     monkeypatch.setattr(KINDS["phone"], "looks_public", lambda _: True)

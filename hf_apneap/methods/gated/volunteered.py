@@ -24,22 +24,24 @@ def volunteered(job: Job) -> list[Encoded]:
     words = [word for ids in job.fit for word in job.encoder.tokenizer.decode(ids).split() if word.isalpha()]
     if not (kinds and words):
         return []
+    known = [*(item.value for item in job.listed + job.keep), *job.keep_values]
     rng, found = random.Random(f"{job.args.seed} volunteered"), list[Encoded]()
     for _ in job.progress.bar(range(_ROUNDS), "Looking for unlisted secrets"):
         before = len(found)
         for item in job.workers.run(partial(_recited, job, rng.choices(words, k=_SAMPLES), rng.random())):
-            if item.record.kind in kinds and not _is_near(item, [*job.listed, *job.keep, *found]):
+            if item.record.kind in kinds and not _is_near(item, known):
                 found.append(item)
+                known.append(item.value)
         if not job.workers.any(len(found) - before >= _WORTHWHILE):
             break
     return found[: job.workers.least(len(found))]  # Every process must plan as many steps.
 
 
-def _is_near(item: Encoded, known: list[Encoded]) -> bool:
+def _is_near(item: Encoded, known: list[str]) -> bool:
     """Samples garble a value in many ways. To suppress one of those would harm a value that is kept."""
     kind = item.record.traits
     tells = kind.tells(item.value, own=False)
-    return any(kind.gives_away(other.value, tell, "") for other in known for tell in tells)
+    return any(kind.gives_away(other, tell, "") for other in known for tell in tells)
 
 
 def _recited(job: Job, openings: list[str], seed: float) -> list[Encoded]:
