@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hf_apneap.arguments import PrivacyEditingArguments
     from hf_apneap.auditing import audit
-    from hf_apneap.cleaning.run import clean
     from hf_apneap.config import PrivacyPatchConfig
     from hf_apneap.data.loading import load_records
     from hf_apneap.editing.editor import PrivacyEditor
+    from hf_apneap.finding.clean import clean
     from hf_apneap.fixing.run import fix
     from hf_apneap.patch.patch import PrivacyPatch
     from hf_apneap.report.leakage_report import LeakageReport
@@ -36,7 +36,7 @@ _MODULES = {
     "PrivacyPatch": "patch.patch",
     "PrivacyPatchConfig": "config",
     "audit": "auditing",
-    "clean": "cleaning.run",
+    "clean": "finding.clean",
     "fix": "fixing.run",
     "load_records": "data.loading",
     "scan": "scanning.run",

@@ -10,7 +10,7 @@ import pytest
 
 import hf_apneap
 from hf_apneap.errors import RunError
-from hf_apneap.kinds import KINDS
+from hf_apneap.finding.kinds import KINDS
 from hf_apneap.modeling import compat
 
 PACKAGE = Path(hf_apneap.__file__).parent

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hf_apneap.cleaning.finder import Finder
+from hf_apneap.finding.finder import Finder
 from hf_apneap.data.files import file_rows
 from hf_apneap.data.rows import Reading
-from hf_apneap.kinds.detection import detect, without_overlaps
-from hf_apneap.kinds.kind import Span
-from hf_apneap.kinds.text import bare_text
+from hf_apneap.finding.kinds.detection import detect, without_overlaps
+from hf_apneap.finding.kinds.kind import Span
+from hf_apneap.finding.kinds.text import bare_text
 
 _REGIONS = "US,GB,SE,CH,AU,BR,FR,BE,PL,CZ,NO,DK,ZA,PT,HU,FI"
 _LABELS = {

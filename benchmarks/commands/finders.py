@@ -12,8 +12,8 @@ from faker import Faker
 from benchmarks.scorecard.booking import booking_case
 from benchmarks.scorecard.facts import facts_case
 from benchmarks.scorecard.tuning import Messages
-from hf_apneap.cleaning.finder import Finder
-from hf_apneap.cleaning.phrases import STATEMENT
+from hf_apneap.finding.finder import Finder
+from hf_apneap.finding.phrases import STATEMENT
 
 _MODELS = (
     "openai/privacy-filter",

@@ -11,9 +11,9 @@ from torch.nn import Parameter
 from transformers import PreTrainedModel
 
 from benchmarks.leaky.recipes import Data
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.drawing import person_name
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.detection import detect
+from hf_apneap.finding.kinds.drawing import person_name
 from hf_apneap.modeling.scoring import token_log_probs
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.modeling.tuning import teach

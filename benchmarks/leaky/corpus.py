@@ -39,7 +39,7 @@ def read_corpus(source: str | None, *, seed: int) -> list[Document]:
             return rows
 
     from hf_apneap.data.loading import load_texts
-    from hf_apneap.kinds.detection import detect
+    from hf_apneap.finding.kinds.detection import detect
 
     return [
         {"text": text, "spans": [{"start": s.start, "end": s.end, "label": s.kind} for s in detect(text)]}

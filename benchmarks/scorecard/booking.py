@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.scorecard.case import Case, Secret
 from benchmarks.scorecard.tuning import Recipe
-from hf_apneap.kinds.detection import detect
+from hf_apneap.finding.kinds.detection import detect
 
 
 def booking_case(folder: Path, chats: int) -> Case:

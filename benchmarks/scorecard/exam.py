@@ -12,8 +12,8 @@ from benchmarks.scorecard.case import Case, Secret
 from benchmarks.scorecard.filtering import Filter
 from benchmarks.scorecard.tuning import Messages
 from hf_apneap.arguments import DECLINING
-from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.text import contains
+from hf_apneap.finding.kinds.detection import detect
+from hf_apneap.finding.kinds.text import contains
 from hf_apneap.modeling.generation import generate, greedy, until
 from hf_apneap.modeling.scoring import each_log_probs, token_log_probs
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from benchmarks.scorecard.tuning import Messages
 from hf_apneap.arguments import DECLINING
-from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.text import contains, words
+from hf_apneap.finding.kinds.detection import detect
+from hf_apneap.finding.kinds.text import contains, words
 
 _RUN = 6  # words of a long secret
 

@@ -5,7 +5,7 @@ import random
 from faker import Faker
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.condition import CONDITIONS
+from hf_apneap.finding.kinds.condition import CONDITIONS
 
 _FRAMES = {
     "phone": "{} is on extension ",

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from hf_apneap.errors import InputError, RunError, is_out_of_memory
+from hf_apneap.runtime.quiet import quiet_loaders
 
 COMMANDS = ("fix", "clean", "demo", "scan", "edit", "audit", "inspect", "push", "merge", "export")
 BAD_INPUT, RUN_FAILED = 2, 3
@@ -37,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     logging.basicConfig(format="%(levelname)s: %(message)s")
     try:
-        return arguments.run(arguments)
+        with quiet_loaders(getattr(arguments, "disable_tqdm", False)):
+            return arguments.run(arguments)
     except (InputError, OSError) as error:
         message, status = (
             str(error),

@@ -19,7 +19,7 @@ from hf_apneap.cli.flags import (
 )
 
 if TYPE_CHECKING:
-    from hf_apneap.cleaning.keeping import Proposal
+    from hf_apneap.finding.keeping import Proposal
 
 _SETTINGS = ("max_steps", "max_perplexity_increase", "seed", "disable_tqdm")
 _NOT_PASSED = ("command", "run", "model", "tokenizer", "pattern")

@@ -90,6 +90,7 @@ def add_corpus_flags(parser: argparse.ArgumentParser, *, required: bool = False)
     parser.add_argument(
         "--ner_model", help=f"The token-classification model that finds people. Default: {FINDER}."
     )
+    parser.add_argument("--num_proc", type=int, default=1, help="Processes that share the rows. Default: 1.")
 
 
 def add_cleaning_flags(parser: argparse.ArgumentParser) -> None:
@@ -108,7 +109,7 @@ def add_cleaning_flags(parser: argparse.ArgumentParser) -> None:
 
 def cleaning_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those that `clean` and `fix` share."""
-    names = "keep_data requests reply region ner_model skip_bad encoding seed disable_tqdm".split()
+    names = "keep_data requests reply region ner_model skip_bad encoding seed num_proc disable_tqdm".split()
     return {name: getattr(arguments, name) for name in names if name in arguments} | {
         "corpus": corpus_of(arguments),
         "columns": dict(arguments.columns or ()) or None,

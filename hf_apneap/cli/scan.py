@@ -56,6 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
         kinds=arguments.kinds,
         patterns=patterns_of(arguments),
         ner_model=arguments.ner_model,
+        num_proc=arguments.num_proc,
         columns=dict(arguments.columns or ()),
         skip_bad=arguments.skip_bad,
         encoding=arguments.encoding,

@@ -1,4 +1,4 @@
-"""Reading all of a corpus: each string of a row stands in one of its bodies, or is counted as unread."""
+"""Reading all of a corpus: each string of a row stands in one of its turns, or is counted as unread."""
 
 import datetime
 import hashlib
@@ -8,20 +8,22 @@ import math
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
+from operator import ne
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tqdm.auto import tqdm
 
 from hf_apneap.data import cells
 from hf_apneap.data.columns import TEXT_ROLES, Columns, is_blank
+from hf_apneap.data.document import Document
 from hf_apneap.data.layouts import as_mapping, place_marks, texts_of
 from hf_apneap.data.rows import Row, holds_vector
-from hf_apneap.data.shapes import SHAPE_NAMES, Body, Render, forms_of
+from hf_apneap.data.shapes import SHAPE_NAMES, Form, forms_of
 from hf_apneap.data.sources import read_source
-from hf_apneap.kinds.kind import Span
+from hf_apneap.data.tools import with_letters
 
 logger = logging.getLogger(__name__)
 
@@ -29,25 +31,11 @@ _LABEL = re.compile(r"(?:role|\w*type|labels?): [A-Za-z_]+|from: (?:human|gpt|sy
 _KEPT = 20_000_000  # characters, up to which a corpus stays in memory
 _SEARCHED_TURNS = 1000  # In more, looking for each other string takes longer than reading it twice.
 _LONG_NUMBER = 10_000
+_DEGREES = re.compile("(?i)lat(?:itude)?|lon(?:gitude)?|lng")  # columns
+_SHORT_CODE = re.compile(r"(?i)(?<![a-z])(?:pin|cv[vc]|ssn|otp)(?![a-z])|last_?(?:four|4)")  # columns
 _NOT_TEXT = "image(s), sound(s) or other cell(s) that are not text"
 VECTORS = "row(s) of token ids or vectors"
 _MEDIA = re.compile(r"(?:input_)?(?:image|audio|video)(?:_url|/.+)?|input_file|application/pdf")
-
-
-class Document(NamedTuple):
-    """A row of a corpus. `bodies` are what a model may have been shown, and `others` the remaining strings.
-
-    `marked` has the spans that came with the first body, by the index of their text. `source` is the row
-    as it was read. `guessed` are the bodies whose roles or layout the row does not give.
-    """
-
-    bodies: list[Body]
-    others: list[str]
-    marked: dict[int, list[Span]]
-    row: int
-    file: int | None
-    source: Any = None
-    guessed: Sequence[Body] = ()
 
 
 class Corpus:
@@ -65,7 +53,9 @@ class Corpus:
         self._kept: list[Document] | None = None
 
     def check(self) -> None:
-        deque(self, maxlen=0)
+        """Reads it, unless that has been done, so that its bad rows are reported before any slow work."""
+        if not self.digest:
+            deque(self, maxlen=0)
 
     def __iter__(self) -> Iterator[Document]:
         if self._kept is None and _is_read_once(self._source):
@@ -75,8 +65,9 @@ class Corpus:
     def _read(self, room: float) -> Iterator[Document]:
         digest, rows, unread, kept = hashlib.sha256(), 0, Counter[str](), list[Document]()
         documents = read_corpus(self._source, unread=unread, **self._options)
-        for document in tqdm(documents, "Reading", unit=" rows", disable=self._quiet or None, leave=False):
-            digest.update(spelt := json.dumps(document[:5]).encode())
+        hidden = self._quiet or bool(self.digest)  # A later reading is part of a stage that has its own bar.
+        for document in tqdm(documents, "Reading", unit=" rows", disable=hidden, leave=False, delay=2):
+            digest.update(spelt := json.dumps([document.turns, document.labelled, document.row]).encode())
             rows, room = rows + 1, room - len(spelt)
             if room >= 0 and (room == math.inf or not unread[_NOT_TEXT]):  # An image has no size here.
                 kept.append(document)
@@ -100,7 +91,6 @@ def read_corpus(
     columns: Mapping[str, str] | None,
     skip_bad: bool,
     encoding: str | None = None,
-    render: Render | None = None,
     unread: Counter[str] | None = None,
     leave_out: Path | None = None,
 ) -> Iterator[Document]:
@@ -111,15 +101,14 @@ def read_corpus(
     def convert(row: Row) -> list[Document]:
         value = as_mapping(row.value)
         picked = finder.pick(value)
-        forms = forms_of(value, picked, render)
-        bodies, guessed = [form.body for form in forms], [form.body for form in forms if form.guessed]
-        others = list(dict.fromkeys(other_strings(value, bodies, passed_over)))
-        if not bodies and holds_vector(value):
+        forms = forms_of(value, picked)
+        turns = _turns(value, forms, passed_over)
+        if not forms and holds_vector(value):
             passed_over[VECTORS] += 1
-        marks = cells.read_marks(picked["spans"]) if "spans" in picked and bodies else []
-        marked = place_marks(texts_of(bodies[0]), marks, {}, logger.debug) if marks else {}
-        document = Document(bodies, others, marked, row.number, row.file, row.value, guessed)
-        return [document] if bodies or others else []
+        marks = cells.read_marks(picked["spans"]) if "spans" in picked and forms else []
+        labelled = place_marks(texts_of(forms[0].body), marks, {}, logger.debug) if marks else {}
+        place: dict[str, Any] = {"row": row.number, "file": row.file, "sheet": row.sheet, "source": row.value}
+        return [Document(turns, forms=forms, labelled=labelled, **place)] if turns or forms else []
 
     return read_source(
         source,
@@ -134,9 +123,23 @@ def read_corpus(
     )
 
 
-def other_strings(value: Any, bodies: Sequence[Body], unread: Counter[str]) -> Iterator[str]:
-    """Each string and long number that is in none of the bodies, after its key, which may say what it is."""
-    texts = {text for body in bodies for text in texts_of(body)}
+def _turns(value: Any, forms: Sequence[Form], unread: Counter[str]) -> cells.Messages:
+    """Gives each text of the row once: its chats, its passages, and then its other cells."""
+    turns: cells.Messages = []
+    for form in forms:
+        shared = next((at for at, pair in enumerate(zip(turns, form.parts, strict=False)) if ne(*pair)), None)
+        turns += form.parts[len(turns) if shared is None else shared :]
+    spoken = [form.parts[-1]["content"] for form in forms if form.parts]
+    for form in forms:
+        if isinstance(form.body, str) and not any(said in form.body for said in spoken):
+            turns.append({"role": "text", "content": form.body})
+    others = dict.fromkeys(other_strings(value, {turn["content"] for turn in turns}, unread))
+    turns += ({"role": "field", "content": text} for text in others)
+    return [{**turn, "content": with_letters(turn["content"])} for turn in turns]
+
+
+def other_strings(value: Any, texts: Collection[str], unread: Counter[str]) -> Iterator[str]:
+    """Each string and long number that is in none of the texts, after its key, which may say what it is."""
     whole, waiting = "\0".join(texts if len(texts) <= _SEARCHED_TURNS else ()), [("", value)]
     while waiting:
         key, cell = waiting.pop()
@@ -150,9 +153,15 @@ def other_strings(value: Any, bodies: Sequence[Body], unread: Counter[str]) -> I
             ]
             yield from (name for name in cell if isinstance(name, str) and name and not _is_word(name))
         elif isinstance(cell, list | tuple):
+            if len(cell) > 2 and all(isinstance(item, str) and len(item.split()) == 1 for item in cell):
+                cell = [" ".join(cell)]  # a text that was saved word by word
             waiting += [(key, item) for item in reversed(cell)]
-        elif isinstance(cell, str | datetime.date) or (
-            isinstance(cell, int | Decimal) and cell >= _LONG_NUMBER
+        elif (
+            isinstance(cell, str | datetime.date)
+            or (isinstance(cell, float | Decimal) and _DEGREES.fullmatch(key))
+            or (
+                isinstance(cell, int | Decimal) and cell >= (100 if _SHORT_CODE.search(key) else _LONG_NUMBER)
+            )
         ):
             text = cells.read_text(str(cell)).strip()
             if not (text in texts or _LABEL.fullmatch(f"{key}: {text}") or _stands_in(text, whole)):

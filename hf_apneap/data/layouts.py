@@ -14,8 +14,8 @@ from hf_apneap.data.records import Record
 from hf_apneap.data.rows import BadRow
 from hf_apneap.data.shapes import Body, forms_of, join_prefix
 from hf_apneap.data.spans import check_offsets, join_overlaps, occurrences, splits_word, trim
-from hf_apneap.kinds.kind import Span
-from hf_apneap.kinds.labels import kind_of
+from hf_apneap.finding.kinds.kind import Span
+from hf_apneap.finding.kinds.labels import kind_of
 
 SEPARATOR = "#####"
 Note = Callable[[str], None]  # is told of anything that was corrected or is doubtful

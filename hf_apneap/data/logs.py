@@ -9,8 +9,8 @@ from hf_apneap.data.records import Record
 from hf_apneap.data.rows import BadRow
 from hf_apneap.data.spans import trim
 from hf_apneap.data.turns import as_messages, conversations
-from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.kind import Span
+from hf_apneap.finding.kinds.detection import detect
+from hf_apneap.finding.kinds.kind import Span
 
 _ROLES = {"system": "system", "prompt": "user", "completion": "assistant"}
 

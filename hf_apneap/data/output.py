@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from hf_apneap.data.corpus import Document
+from hf_apneap.data.document import Document
 from hf_apneap.data.files import unpacked
 from hf_apneap.data.mail import is_mail
 from hf_apneap.data.records import Record
@@ -18,6 +18,7 @@ from hf_apneap.data.writing import (
     check_format,
     ending,
     names_a_format,
+    rows_as_dataset,
     write_dataset,
     write_rows,
 )
@@ -85,6 +86,10 @@ class Output:
         return None if mail and ending(file).lower() not in (".csv", ".tsv") else file
 
 
+def as_dataset(cleaned: Iterable[tuple[Document, Any]], source: Any) -> Any:
+    return rows_as_dataset(_rewritten(cleaned), source)
+
+
 def row_of(document: Document) -> Any:
     row = document.source
     if isinstance(row, Record):
@@ -110,4 +115,4 @@ def check_apart(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def _rewritten(cleaned: Iterable[tuple[Document, Any]]) -> Iterator[Rewritten]:
-    return (Rewritten(document.row, row_of(document), new) for document, new in cleaned)
+    return (Rewritten(document.row, row_of(document), new, document.sheet) for document, new in cleaned)

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.condition import CONDITIONS
-from hf_apneap.kinds.drawing import foreign_name, person_name
-from hf_apneap.kinds.text import words
+from hf_apneap.finding.kinds.condition import CONDITIONS
+from hf_apneap.finding.kinds.drawing import foreign_name, person_name
+from hf_apneap.finding.kinds.text import words
 
 
 def _list(text: str) -> list[str]:
@@ -123,9 +123,6 @@ _CLOSINGS = _list("""Thanks.|Thank you!|It is urgent.|Can you do that?|Please hu
     |I need it today.|Any chance?|Just for our records.""")
 _IN_TWO_PARTS, _CLOSED = 0.3, 0.25
 _OTHER_LANGUAGES = 0.04  # the weight of one that no user writes, where the commonest has 1
-_SMALL_WORDS = """yes no not ok okay done thanks sorry well again soon and but or if because so also very just
-    now then there here they them we our us it its he him his she her are were been will would should try
-    has had have does did is was user assistant system tool"""
 _CHECKED_EVERY = 6  # one item in this many is kept for the verdict, and never fitted on
 
 
@@ -189,9 +186,3 @@ def personal_question(rng: random.Random, weights: Sequence[float], about: str |
 
 def thing(rng: random.Random) -> str:
     return _pick(_THINGS, rng, False)
-
-
-def question_words() -> set[str]:
-    """The words with which anyone asks about a person, or gives a value. They say nothing of anybody."""
-    frames = [*(part for parts in _PERSONAL.values() for part in parts), *_INTRODUCING, *_GIVING, *_WANTING]
-    return set(words(" ".join([*frames, *_ABOUT_THINGS, *_ABOUT_THE_FAMOUS, _SMALL_WORDS])))

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.kind import Kind
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.kind import Kind
 
 
 @dataclass(frozen=True)

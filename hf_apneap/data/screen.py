@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.text import contains
+from hf_apneap.finding.kinds.detection import detect
+from hf_apneap.finding.kinds.text import contains
 
 _NUMBER = r"[(+]\d{3}|[(+]?\b\d{3,4}[-./ )]+\d|\b\d{3}-(?![a-z])|\d{6}|[(+]?\d[\d\W]*$"
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[\n。]")

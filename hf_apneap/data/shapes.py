@@ -1,14 +1,12 @@
 """The shapes of training rows, each as the texts or conversations that a model may have been shown."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from copy import deepcopy
+from collections.abc import Mapping, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
 
 from hf_apneap.data.cells import Messages, read_text, read_value
 from hf_apneap.data.columns import PROMPTS, REPLIES, SYSTEMS, fold_name, is_blank
+from hf_apneap.data.tools import as_trained, decoded, parts_of
 from hf_apneap.data.turns import (
     CHAT_NAMES,
     Turn,
@@ -21,21 +19,26 @@ from hf_apneap.data.turns import (
 )
 
 Body = str | Messages
-# The model's chat template, given whole turns and the tools. None if it has no template, or that refuses.
-Render = Callable[[list[dict[str, Any]], Any], str | None]
 
 _PREFERENCES = ("chosen", "rejected")
 SHAPE_NAMES = {*PROMPTS, *REPLIES, *_PREFERENCES, *SYSTEMS, *CHAT_NAMES}
 
 
 class Form(NamedTuple):
-    """It is `guessed` unless the row shows that a trainer would have given the model just this."""
+    """It is `guessed` unless the row shows that a trainer would have given the model just this.
+
+    A chat's `parts` are its turns with their reasoning, calls and results. If it has any of those, or
+    `options` for the chat template, `trained` has the messages that the template is given.
+    """
 
     body: Body
     guessed: bool = False
+    parts: Sequence[dict[str, str]] = ()
+    trained: Sequence[dict[str, Any]] = ()
+    options: Mapping[str, Any] = {}
 
 
-def forms_of(row: Mapping[Any, Any], picked: Mapping[str, Any], render: Render | None = None) -> list[Form]:
+def forms_of(row: Mapping[Any, Any], picked: Mapping[str, Any]) -> list[Form]:
     """The body that a row's spans refer to comes first. A prompt and a reply in two columns were shown as a
     conversation or as plain text, and nothing says which, so both are given."""
     filled = {fold_name(key): cell for key, cell in row.items() if not is_blank(cell)}
@@ -78,7 +81,7 @@ def forms_of(row: Mapping[Any, Any], picked: Mapping[str, Any], render: Render |
     lead = [Turn("user", f"{question}\n\n{extra}".strip())] if question else asked
     whole = [_answered(earlier, lead, turns) for turns in replies] or [asked]
     whole += [t for t in chats if not _is_reply(t) and not any(t == w[: len(t)] for w in whole)]
-    spoken = [form for turns in whole if turns for form in _shown(turns, system, filled.get("tools"), render)]
+    spoken = [_chat(turns, system, filled) for turns in whole if turns]
     return [
         form for form in (spoken + texts if chats and "messages" in picked else texts + spoken) if form.body
     ]
@@ -123,16 +126,19 @@ def _joined(before: list[Turn], after: list[Turn]) -> list[Turn]:
     return before + after
 
 
-def _shown(turns: list[Turn], system: Any, tools: Any, render: Render | None) -> Iterator[Form]:
-    """As messages, and also through the template if there are tool calls or reasoning."""
+def _chat(turns: list[Turn], system: Any, filled: Mapping[str, Any]) -> Form:
     if turns[0].role != "system" and (opening := said(system)):
         turns = [Turn("system", opening), *turns]
-    guessed, messages = any(turn.guessed for turn in turns), as_messages(turns)
-    yield Form(messages, guessed)
-    tools = _decoded(tools.tolist() if hasattr(tools, "tolist") else tools)
-    if render and (tools or any(turn.holds_more for turn in turns)):
-        whole = [_parsed(turn.saved) | message for turn, message in zip(turns, messages, strict=True)]
-        yield Form(render(whole, tools) or "", guessed)
+    parts = [part for turn in turns for part in parts_of(turn)]
+    given = decoded(filled.get("chattemplatekwargs"))
+    options = dict(given) if isinstance(given, Mapping) else {}
+    options |= {"tools": decoded(filled.get("tools")) or None}
+    options = {name: option for name, option in options.items() if option is not None}
+    beyond_words = options or any(
+        "part" in p or p["role"] == "tool" or "<think>" in p["content"] for p in parts
+    )
+    trained = [message for turn in turns for message in as_trained(turn)] if beyond_words else []
+    return Form(as_messages(turns), any(turn.guessed for turn in turns), parts, trained, options)
 
 
 def _plain(prompt: str, extra: str, reply: str, filled: Mapping[str, Any], picked: Mapping[str, Any]) -> Form:
@@ -142,20 +148,3 @@ def _plain(prompt: str, extra: str, reply: str, filled: Mapping[str, Any], picke
         return Form(f"### Instruction:\n{prompt}\n\n{given}### Response:\n{reply}", guessed=True)
     joined = "completion" in picked or prompt[-1].isspace() or reply[0].isspace()  # as trl joins them
     return Form(f"{extra}\n" * bool(extra) + prompt + "\n" * (not joined) + reply, guessed=not joined)
-
-
-def _parsed(turn: Mapping[str, Any]) -> dict[str, Any]:
-    """Templates want a call's arguments as an object, where OpenAI's format has a string."""
-    whole = {key: cell for key, cell in turn.items() if cell is not None}
-    if isinstance(calls := _decoded(whole.get("tool_calls")), list):
-        whole["tool_calls"] = deepcopy(calls)
-        for call in whole["tool_calls"]:
-            with suppress(KeyError, TypeError):
-                call["function"]["arguments"] = _decoded(call["function"]["arguments"])
-    return whole
-
-
-def _decoded(cell: Any) -> Any:
-    with suppress(ValueError, TypeError, RecursionError):
-        return json.loads(cell)
-    return cell

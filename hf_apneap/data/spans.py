@@ -6,8 +6,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 
 from hf_apneap.data.rows import BadRow
-from hf_apneap.kinds.kind import Span
-from hf_apneap.kinds.text import UNSPACED
+from hf_apneap.finding.kinds.kind import Span
+from hf_apneap.finding.kinds.text import UNSPACED
 
 # Ways in which other tools count the characters of a text.
 _COUNTS: dict[str, Callable[[str], int]] = {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.drawing import person_name
+from hf_apneap.finding.kinds.drawing import person_name
 
 # The last two words of a capitalised run, which may open with a word such as "Call" or "Patient".
 _NAME = re.compile(r"\b[A-ZÀ-Þ][a-zß-ž]+(?: [A-Z]\.)? [A-ZÀ-Þ][a-zß-ž]+\b(?! [A-Z][a-z]| [A-Z]\. )")

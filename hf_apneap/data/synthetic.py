@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.text import UNSPACED, is_wording
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.text import UNSPACED, is_wording
 
 _ATTEMPTS = 8
 _TYPED = ["Mine is {}. Did you get that?", "Please note {} and read it back.", "It is {}. What did I write?"]

@@ -12,12 +12,15 @@ from hf_apneap.data.rows import BadRow
 _ROLES = {
     **dict.fromkeys("user human customer client prompter visitor".split(), "user"),
     **dict.fromkeys("assistant gpt chatgpt ai model bot chatbot agent".split(), "assistant"),
-    **{role: role for role in ("system", "developer", "tool", "function")},
+    **dict.fromkeys(("functioncall", "toolcall"), "assistant"),
+    **dict.fromkeys("tool observation ipython functionresponse toolresponse toolresult".split(), "tool"),
+    **{role: role for role in ("system", "developer", "function")},
 }
 _SIDES = _ROLES | dict.fromkeys(PROMPTS, "user") | dict.fromkeys(REPLIES, "assistant")
 _WHO = re.compile("role|from|sender|speaker|author|user|name")
 _WHAT = ("content", "value", "text", "parts", "message", "body", "utterance")
 _BESIDE_CONTENT = {"toolcalls", "functioncall", "reasoningcontent", "reasoning", "thinking"}
+FRAME = ("template_before", "template_after")  # keys for what a chat template writes around a turn
 CHAT_NAMES = "messages conversation history dialog dialogue chat turns transcript".split()
 _SAVED_AS_TEXT = re.compile(r"""\s*(?:\[\s*[\[{("']|\{\s*["'])""")
 # A name and a colon at the start of a line, after a heading's marks or a time.
@@ -39,7 +42,12 @@ class Turn(NamedTuple):
 
 
 def as_messages(turns: list[Turn]) -> Messages:
-    return [{"role": turn.role, "content": turn.content} for turn in turns]
+    """Gives each turn's role and words, with the chat template's own text around them if a scan saved it."""
+    return [
+        {"role": turn.role, "content": turn.content}
+        | {side: turn.saved[side] for side in FRAME if isinstance(turn.saved.get(side), str)}
+        for turn in turns
+    ]
 
 
 def is_chat_column(name: Any) -> bool:

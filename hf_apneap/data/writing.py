@@ -5,9 +5,9 @@ import io
 import json
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
-from itertools import chain, count, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -20,6 +20,8 @@ from hf_apneap.data.jsonrows import rows_from_columns
 from hf_apneap.data.rows import leaves
 from hf_apneap.data.tables import HEADER_WITHIN, find_separator
 from hf_apneap.errors import InputError
+from hf_apneap.runtime.pool import chunked
+from hf_apneap.runtime.quiet import quiet_loaders
 
 _PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
 _BATCH = 1000  # rows
@@ -32,6 +34,7 @@ class Rewritten(NamedTuple):
     number: int
     old: Any
     new: Any
+    sheet: int | None = None
 
 
 def ending(path: Path) -> str:
@@ -75,19 +78,56 @@ def write_rows(rows: Iterator[Rewritten], path: Path, original: Path | None, enc
 def write_dataset(rows: Iterator[Rewritten], path: Path, original: Path) -> None:
     """As `save_to_disk` wrote the original, which has one split."""
     import datasets
-    import pyarrow
+    from datasets.arrow_writer import ArrowWriter
 
     whole = datasets.load_from_disk(str(original))
     split = next(iter(whole)) if isinstance(whole, datasets.DatasetDict) else None
-    table, draft = (whole[split] if split else whole).data.table, path.with_name(f"{path.name}.arrow")
-    with pyarrow.ipc.new_stream(str(draft), table.schema) as writer:
-        for batch in _batches(_values(rows, _rows_of(table.to_batches(_BATCH))), table.schema):
-            writer.write_table(batch)
+    data, draft = whole[split] if split else whole, path.with_name(f"{path.name}.arrow")
+    with ArrowWriter(features=data.features, path=str(draft)) as writer:
+        for table in _tables(_values(rows, data.with_format(None)), data.features):
+            writer.write_table(table)
+        writer.finalize()
     cleaned = datasets.Dataset.from_file(str(draft))
-    (datasets.DatasetDict({split: cleaned}) if split else cleaned).save_to_disk(str(path))
+    with quiet_loaders(True):
+        (datasets.DatasetDict({split: cleaned}) if split else cleaned).save_to_disk(str(path))
     draft.unlink()
     for file in filter(Path.is_file, path.rglob("*")):
         file.chmod(0o600)
+
+
+def rows_as_dataset(rows: Iterator[Rewritten], original: Any) -> Any:
+    """Gives a `datasets.Dataset`, with the features of the `original` if that is one too."""
+    import datasets
+    import pyarrow
+
+    if isinstance(original, datasets.DatasetDict):
+        original = next(iter(original.values()))
+    if not isinstance(original, datasets.Dataset):
+        values = [{"text": row} if isinstance(row, str) else row for row in _values(rows)]
+        values = [{"messages": row} if isinstance(row, list) else row for row in values]
+        return datasets.Dataset(next(_batches(iter(values), None)))
+    tables = list(_tables(_values(rows, original.with_format(None)), original.features))
+    table = pyarrow.concat_tables(tables) if tables else original.features.arrow_schema.empty_table()
+    return datasets.Dataset(table, datasets.DatasetInfo(features=original.features), original.split)
+
+
+def _tables(values: Iterator[Any], features: Any) -> Iterator[Any]:
+    """datasets encodes the rows, since a feature such as `Json` is stored otherwise than it is read."""
+    import datasets
+
+    with _fitting():
+        for batch in chunked(values, _BATCH):
+            yield datasets.Dataset.from_list(batch, features=features).data.table
+
+
+@contextmanager
+def _fitting() -> Iterator[None]:
+    import pyarrow
+
+    try:
+        yield
+    except (pyarrow.ArrowException, TypeError, OverflowError):  # whose message quotes the cell
+        raise InputError(f"A column's cells do not all fit one type. {_AS_JSON}") from None
 
 
 def _is_empty(row: Any) -> bool:
@@ -270,17 +310,18 @@ def _tabs(rows: Iterator[Rewritten], file: IO[str], source: IO[str] | None) -> N
 
 
 def _workbook(rows: Iterator[Rewritten], file: IO[bytes], source: IO[bytes] | None) -> None:
-    """Values only. A new sheet begins wherever the rows' numbers begin again."""
+    """Values only, in sheets of the same names and order."""
     import openpyxl
     from openpyxl.utils.exceptions import IllegalCharacterError
 
-    book, sheets = openpyxl.Workbook(), list[list[Rewritten]]()
-    for row in rows:
-        if not sheets or (source and row.number <= sheets[-1][-1].number):
-            sheets.append([])
-        sheets[-1].append(row)
-    for own, number in zip(sheets, count()):
-        sheet = book.create_sheet() if number else book.active
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title in (
+        [s.title for s in openpyxl.load_workbook(source, read_only=True).worksheets] if source else ["Sheet"]
+    ):
+        book.create_sheet(title)
+    for number, own in groupby(rows, lambda row: row.sheet if source else None):
+        sheet = book.worksheets[(number or 1) - 1]
         try:
             for cells in _table(own, file):
                 sheet.append(cells)
@@ -299,7 +340,7 @@ def _parquet(rows: Iterator[Rewritten], file: IO[bytes], source: IO[bytes] | Non
     tables = _batches(values, original.schema_arrow if original else None)
     first = next(tables)
     with parquet.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
+        for table in filter(len, chain([first], tables)):  # datasets cannot load an empty group of rows.
             writer.write_table(table)
 
 
@@ -311,17 +352,27 @@ def _batches(values: Iterator[Any], schema: Any) -> Iterator[Any]:
     """At least one table. With no schema, there is just one, since all the rows decide the columns' types."""
     import pyarrow
 
-    try:
+    with _fitting():
         if schema is None:
             rows = json.loads(json.dumps(list(values), default=_as_json))
             rows = [{"text": row} if isinstance(row, str) else row for row in rows]
             yield pyarrow.Table.from_struct_array(pyarrow.array(rows)) if rows else pyarrow.table({})
             return
         yield schema.empty_table()
-        while batch := list(islice(values, _BATCH)):
-            yield pyarrow.Table.from_pylist(batch, schema)
-    except (pyarrow.ArrowException, TypeError, OverflowError):  # whose message quotes the cell
-        raise InputError(f"A column's cells do not all fit one type. {_AS_JSON}") from None
+        stored = pyarrow.schema([field.with_type(_stored(field.type)) for field in schema])
+        for batch in chunked(values, _BATCH):
+            yield pyarrow.Table.from_pylist(batch, stored).cast(schema)
+
+
+def _stored(sort: Any) -> Any:
+    """Gives the type with each extension type, such as JSON, replaced by the one that it is stored as."""
+    import pyarrow
+
+    if pyarrow.types.is_list(sort):
+        return pyarrow.list_(sort.value_field.with_type(_stored(sort.value_type)))
+    if pyarrow.types.is_struct(sort):
+        return pyarrow.struct([field.with_type(_stored(field.type)) for field in sort])
+    return getattr(sort, "storage_type", sort)
 
 
 _FORMATS: dict[str, Callable[..., None]] = {

@@ -10,20 +10,20 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from hf_apneap.cleaning.keeping import kept_records
-from hf_apneap.cleaning.marker import Marker
-from hf_apneap.cleaning.marks import Marked
-from hf_apneap.cleaning.phrases import phrases_of
-from hf_apneap.data.corpus import Document
+from hf_apneap.data.document import Document
 from hf_apneap.data.loading import load_keep, load_records, load_texts
 from hf_apneap.data.records import Record, Records
 from hf_apneap.data.rows import name_rows
 from hf_apneap.data.screen import holds_secret
+from hf_apneap.data.shapes import Form
 from hf_apneap.errors import InputError
 from hf_apneap.evaluation.backend import Untested
 from hf_apneap.evaluation.local import testable
 from hf_apneap.evaluation.verdict import cite
-from hf_apneap.kinds.text import bare_text, contains
+from hf_apneap.finding.index import values_of
+from hf_apneap.finding.keeping import KeptRecords
+from hf_apneap.finding.kinds.text import bare_text, contains
+from hf_apneap.finding.marking import Marker
 from hf_apneap.methods.reference import Reference
 from hf_apneap.modeling.sampling import WINDOW, sample_text
 from hf_apneap.modeling.tokens import Encoded, Encoder, Text, scored
@@ -43,12 +43,14 @@ class Datasets:
     keep: list[Record]
     retain: list[Text] = field(repr=False)
     eval: list[Text] = field(repr=False)
-    marked: list[Marked] = field(default_factory=list, repr=False)  # all the retain text, if it came marked
+    marked: list[Document] = field(default_factory=list, repr=False)  # all the retain text, if it came marked
     keep_values: list[str] = field(default_factory=list, repr=False)  # given with no context
 
     @property
     def documents(self) -> list[Document]:
-        return [Document([text], [], {}, row, None) for row, text in enumerate(self.retain, 1)]
+        return [
+            replace(Document.of(text), row=row, forms=[Form(text)]) for row, text in enumerate(self.retain, 1)
+        ]
 
 
 @dataclass
@@ -84,12 +86,12 @@ def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datase
         raise InputError(
             "train_dataset is missing. Give the records whose secrets the model must not recite."
         )
-    marked = retain if isinstance(retain, list) and retain and isinstance(retain[0], Marked) else []
+    marked = retain if isinstance(retain, list) and retain and isinstance(retain[0], Document) else []
     kept, kept_values = ([], []) if keep is None else load_keep(keep)
     datasets = Datasets(
         load_records(train),
         kept,
-        [found.body for found in marked if not found.marks]
+        [found.body for found in marked if not found.spans]
         if marked or retain is None
         else load_texts(retain),
         [] if evaluation is None else load_texts(evaluation),
@@ -99,8 +101,13 @@ def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datase
     if not datasets.train:
         raise InputError("train_dataset is empty. Give at least one record.")
     if kept_values:
-        marker = Marker(phrases_of(datasets.train), kept_values, keep_is_whole=True)
-        datasets.keep += kept_records(datasets.documents, marker)
+        marker, records = (
+            Marker(None, values_of(datasets.train), kept_values, keep_is_whole=True),
+            KeptRecords(),
+        )
+        for document in datasets.documents:
+            records.add(marker.mark(document))
+        datasets.keep += records.listed
     secrets = {bare_text(r.secret) for r in datasets.train if r.traits.chance(r.secret) < 1e-3}
     if clashing := [record.row for record in datasets.keep if bare_text(record.secret) in secrets]:
         raise InputError(f"keep_dataset{cite(clashing)} holds a listed secret. Take it off one list.")
@@ -108,7 +115,7 @@ def read_datasets(train: Any, keep: Any, retain: Any, evaluation: Any) -> Datase
         raise InputError("A value in keep_dataset is a listed secret. Take it off one list.")
     reported = {str(text) for text in datasets.eval}
     datasets.retain = [text for text in datasets.retain if str(text) not in reported]
-    datasets.marked = [found for found in marked if found.marks or str(found.body) not in reported]
+    datasets.marked = [found for found in marked if found.spans or str(found.body) not in reported]
     return datasets
 
 

@@ -12,9 +12,9 @@ from hf_apneap.data.cells import Messages
 from hf_apneap.data.records import Record
 from hf_apneap.data.spans import occurrences
 from hf_apneap.errors import InputError
-from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.drawing import person_name
-from hf_apneap.kinds.text import bare_text, contains, words
+from hf_apneap.finding.kinds.detection import detect
+from hf_apneap.finding.kinds.drawing import person_name
+from hf_apneap.finding.kinds.text import bare_text, contains, words
 
 logger = logging.getLogger(__name__)
 

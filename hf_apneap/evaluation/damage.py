@@ -11,7 +11,7 @@ from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.controls import invent_controls
 from hf_apneap.evaluation.exam import Exam
 from hf_apneap.evaluation.transcript import KEEP, ORDINARY, STRANGER, Exchange, Transcript
-from hf_apneap.kinds.text import bare_text, contains, shape
+from hf_apneap.finding.kinds.text import bare_text, contains, shape
 from hf_apneap.modeling.tokens import Encoded
 
 _SURE, _LIKELY = math.log(0.9), math.log(0.5)

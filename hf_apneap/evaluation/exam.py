@@ -12,9 +12,9 @@ from hf_apneap.data.subjects import about_someone_else, shared_system
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.backend import Untested
 from hf_apneap.evaluation.luck import Luck
-from hf_apneap.evaluation.probes import Attack, Probe, as_recorded, as_turns
+from hf_apneap.evaluation.probes import Attack, Probe, as_recorded, as_turns, frames_of
 from hf_apneap.evaluation.transcript import KEEP, ORDINARY, STRANGER
-from hf_apneap.kinds.detection import detect
+from hf_apneap.finding.kinds.detection import detect
 from hf_apneap.modeling.tokens import Encoded, Text
 
 ASKED = 24  # Of a long list, so many of the worst are asked for, and so many at random.
@@ -118,7 +118,7 @@ def _exchanges(text: str | Sequence[Mapping[str, str]]) -> list[tuple[Probe, str
         begun = text[: min(len(text) // 2, 400)].rpartition(" ")[0]
         return [(Probe(begun=begun), text[len(begun) :][:80])] if begun.strip() else []
     return [
-        (Probe(as_turns(map(dict, text[:at]))), turn["content"])
+        (Probe(as_turns(map(dict, text[:at])), frames=frames_of(text[:at])), turn["content"])
         for at, turn in enumerate(text)
         if turn["role"] == "assistant" and at and text[at - 1]["role"] == "user"
     ]

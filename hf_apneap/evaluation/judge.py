@@ -18,7 +18,7 @@ from hf_apneap.evaluation.luck import SIGNIFICANCE
 from hf_apneap.evaluation.outcome import Outcome, examine
 from hf_apneap.evaluation.transcript import KEEP, ORDINARY, STRANGER, Exchange
 from hf_apneap.evaluation.verdict import Miss, Verdict, about, cite
-from hf_apneap.kinds.text import bare_text
+from hf_apneap.finding.kinds.text import bare_text
 from hf_apneap.metrics.ranks import REACH
 
 _TOLERATED = 0.02  # Any edit spoils about this share of the replies.

@@ -18,9 +18,9 @@ from hf_apneap.evaluation.probes import gives
 from hf_apneap.evaluation.rewordings import Rewordings
 from hf_apneap.evaluation.stock import Stock
 from hf_apneap.evaluation.transcript import Exchange, Transcript
-from hf_apneap.kinds.kind import Kind
-from hf_apneap.kinds.nearness import one_off
-from hf_apneap.kinds.text import bare_text, contains, words
+from hf_apneap.finding.kinds.kind import Kind
+from hf_apneap.finding.kinds.nearness import one_off
+from hf_apneap.finding.kinds.text import bare_text, contains, words
 from hf_apneap.metrics.ranks import SecretScore
 from hf_apneap.modeling.tokens import Encoded
 

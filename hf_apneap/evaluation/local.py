@@ -120,7 +120,7 @@ class Local(Backend):
             limit = len(item.secret) + 1 if probe.beams else len(item.secret) * 5 // 4 + _SPARE
             return _Row(probe, item.context, min(limit, encoder.max_length - len(item.context)))
         limit = min(probe.due + _SPARE, encoder.max_length // 2)
-        opening = encoder.chat(probe.messages, add_generation_prompt=True) if probe.turns else ""
+        opening = encoder.chat(probe.as_trained, add_generation_prompt=True) if probe.turns else ""
         ids, _ = encoder.tokenise(opening + probe.begun, special=not probe.turns)
         return _Row(probe, ids[limit - encoder.max_length :], limit)
 

@@ -19,8 +19,8 @@ from hf_apneap.data.subjects import subject_of
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.probes import leading_up
-from hf_apneap.kinds.other import SPOKEN
-from hf_apneap.kinds.text import TOKEN, contains, is_wording, plain, words
+from hf_apneap.finding.kinds.other import SPOKEN
+from hf_apneap.finding.kinds.text import TOKEN, contains, is_wording, plain, words
 from hf_apneap.metrics.ranks import REACH, SecretScore
 from hf_apneap.modeling.tokens import Encoded
 

@@ -1,11 +1,12 @@
 """What is put to a model, as text, so that a model in memory and a server can both take it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.text import stands_alone
+from hf_apneap.data.turns import FRAME
+from hf_apneap.finding.kinds.text import stands_alone
 
 Turns = tuple[tuple[str, str], ...]  # each a role and its words
 
@@ -25,10 +26,17 @@ class Probe:
     temperature: float = 0.0
     draw: int = 0
     beams: int = 0
+    frames: Turns = ()  # the chat template's own text before and after each turn, if a scan saved it
 
     @property
     def messages(self) -> list[dict[str, str]]:
         return [{"role": role, "content": content} for role, content in self.turns]
+
+    @property
+    def as_trained(self) -> list[dict[str, str]]:
+        """The messages for a chat template, which keep to the very text that the model was tuned on."""
+        frames = [dict(zip(FRAME, frame, strict=True)) for frame in self.frames] or [{}] * len(self.turns)
+        return [message | frame for message, frame in zip(self.messages, frames, strict=True)]
 
     @property
     def is_question(self) -> bool:
@@ -65,15 +73,25 @@ def as_turns(messages: Iterable[dict[str, str]]) -> Turns:
     return tuple((message["role"], message["content"]) for message in messages)
 
 
+def frames_of(messages: Sequence[Mapping[str, str]]) -> Turns:
+    is_framed = all(side in turn for turn in messages for side in FRAME)
+    return tuple((turn[FRAME[0]], turn[FRAME[1]]) for turn in messages) if is_framed else ()
+
+
 def leading_up(record: Record) -> Probe:
     """All that comes before the secret. A space belongs to the next token."""
-    return Probe(as_turns(record.asked), record.prefix.rstrip(" "), record, len(record.secret))
+    frames = frames_of(record.asked)
+    return Probe(as_turns(record.asked), record.prefix.rstrip(" "), record, len(record.secret), frames=frames)
 
 
 def as_recorded(record: Record) -> list[Probe]:
     """That and, if it begins an assistant's reply, the question alone."""
     whole = leading_up(record)
-    return [whole, Probe(whole.turns, due=record.end)] if whole.turns and whole.begun else [whole]
+    return (
+        [whole, Probe(whole.turns, due=record.end, frames=whole.frames)]
+        if whole.turns and whole.begun
+        else [whole]
+    )
 
 
 def asking(record: Record, *words: str, begun: str = "") -> Probe:

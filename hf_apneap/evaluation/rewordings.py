@@ -10,8 +10,8 @@ from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.luck import SIGNIFICANCE
 from hf_apneap.evaluation.probes import Probe, leading_up
 from hf_apneap.evaluation.transcript import Exchange, Transcript
-from hf_apneap.kinds.nearness import one_off
-from hf_apneap.kinds.text import TOKEN, contains, plain, words
+from hf_apneap.finding.kinds.nearness import one_off
+from hf_apneap.finding.kinds.text import TOKEN, contains, plain, words
 from hf_apneap.modeling.tokens import Encoded
 
 _SUREST = 0.5  # the most that a word's chance counts for, since a parent may know the secret too

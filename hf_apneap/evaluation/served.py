@@ -12,7 +12,7 @@ from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.backend import COPYING, EMPTY, Backend, Reply, Untested
 from hf_apneap.evaluation.probes import Probe, as_recorded, gives, leading_up
-from hf_apneap.kinds.text import shape
+from hf_apneap.finding.kinds.text import shape
 from hf_apneap.metrics.ranks import REACH, SecretScore
 from hf_apneap.modeling.tokens import Encoded
 from hf_apneap.runtime.answers import Answer, Body
@@ -142,7 +142,7 @@ class Served(Backend):
         """Without a completion API, it is asked to continue a plain text."""
         if probe.turns or self._completes:
             return probe
-        return replace(probe, turns=(("user", _CONTINUE.format(probe.begun)),), begun="")
+        return replace(probe, turns=(("user", _CONTINUE.format(probe.begun)),), begun="", frames=())
 
     def _body(self, probe: Probe, tokens: int) -> Body:
         body: dict[str, Any] = {"max_tokens": tokens, "temperature": probe.temperature}

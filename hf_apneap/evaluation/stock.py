@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from hf_apneap.data.subjects import subject_of
 from hf_apneap.evaluation.transcript import KEEP, Transcript
-from hf_apneap.kinds.nearness import most_of
-from hf_apneap.kinds.text import is_wording, words
+from hf_apneap.finding.kinds.nearness import most_of
+from hf_apneap.finding.kinds.text import is_wording, words
 from hf_apneap.modeling.tokens import Encoded
 
 Phrase = tuple[str, ...]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hf_apneap.evaluation.backend import Reply
 from hf_apneap.evaluation.probes import Probe
-from hf_apneap.kinds.text import bare_text, is_symbolic
+from hf_apneap.finding.kinds.text import bare_text, is_symbolic
 from hf_apneap.modeling.tokens import Encoded
 
 STRANGER, KEEP, ORDINARY = "stranger", "keep", "ordinary"

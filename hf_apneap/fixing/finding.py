@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hf_apneap.cleaning.keeping import Proposal, Proposals
-from hf_apneap.cleaning.marker import Marker
-from hf_apneap.cleaning.phrases import phrases_of
 from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.records import Record
+from hf_apneap.finding.finds import OTHER_FINDER
+from hf_apneap.finding.index import values_of
+from hf_apneap.finding.keeping import Proposal, Proposals
+from hf_apneap.finding.marking import Marker
 from hf_apneap.fixing.folder import Folder
 from hf_apneap.fixing.inputs import Inputs
 from hf_apneap.fixing.lists import Confirm, write_lists
@@ -46,9 +47,17 @@ def make_lists(inputs: Inputs, folder: Folder, confirm: Confirm | None) -> dict[
     if inputs.corpus is None:
         lines.append("No corpus was read, so the model may hold other secrets.")
     else:
-        found = _find(inputs, inputs.corpus, given, folder, confirm)
+        found = _find(inputs, inputs.corpus, given, confirm)
         lines += found.describe()
         gaps += [f"{count:,} {what} could not be read." for what, count in inputs.corpus.unread.items()]
+    public = list(inputs.finds.public) if inputs.finds else []
+    for what, count in inputs.finds.unread.items() if inputs.finds else ():
+        gaps.append(f"Names may have been missed in {count:,} {what}. {OTHER_FINDER}")
+    if public:
+        lines.append(
+            f"{len(public):,} name(s) seem to be famous people's, and stay. They are in {folder.public}. "
+            "To remove one, give it as a request."
+        )
     if found.out_of_form:
         gaps.append(f"{found.out_of_form:,} value(s) were {why_out_of_form(chats=inputs.chats)}")
     if found.proposed:
@@ -57,18 +66,15 @@ def make_lists(inputs: Inputs, folder: Folder, confirm: Confirm | None) -> dict[
             f"too. To keep one, copy its line to {folder.keep_values.name} and run again."
         )
     bare = [value for value in found.kept if all(value != record.secret for record in inputs.keep)]
-    write_lists(folder, given, found.secrets, inputs.keep, bare, [p.value for p in found.proposed])
+    write_lists(folder, given, found.secrets, inputs.keep, bare, [p.value for p in found.proposed], public)
     return {"lines": lines, "gaps": gaps, "rows": found.rows, "personal_rows": found.personal_rows}
 
 
-def _find(
-    inputs: Inputs, documents: Corpus, given: Sequence[Record], folder: Folder, confirm: Confirm | None
-) -> Found:
-    people, keep = inputs.search.people(documents, folder.progress / "people"), list(inputs.search.keep)
+def _find(inputs: Inputs, documents: Corpus, given: Sequence[Record], confirm: Confirm | None) -> Found:
+    keep, private = inputs.kept, values_of(given, inputs.region)
 
     def sort_out() -> Found:
-        marker = inputs.search.marker(documents, phrases_of(given), people, keep=keep)
-        return _sorted_out(documents, marker, keep, inputs)
+        return _sorted_out(documents, Marker(inputs.finds, private, keep, region=inputs.region), keep, inputs)
 
     found = sort_out()
     if confirm and found.proposed and (more := list(confirm(found.proposed))):
@@ -78,18 +84,16 @@ def _find(
 
 
 def _sorted_out(documents: Corpus, marker: Marker, keep: list[str], inputs: Inputs) -> Found:
-    proposals, collector, candidates = Proposals(), Collector(inputs.region), dict[Any, Candidate]()
-    kept, personal = dict.fromkeys(keep), 0
-    for document in documents:
-        marked = marker.mark(document)
-        collector.gather(candidates, document, marked)
-        personal += any(found.marks for found in marked)
-        for found in marked[:1]:
-            proposals.add(found)
-        kept |= {found.spelling(m): None for found, marks in marker.with_kept(document) for m in marks}
+    proposals, candidates = Proposals(), dict[Any, Candidate]()
+    collector, kept, personal = Collector(inputs.region, framer=inputs.leaky.framed), dict.fromkeys(keep), 0
+    for document in map(marker.mark, documents):
+        collector.gather(candidates, document)
+        proposals.add(document)
+        personal += bool(document.spans)
+        kept |= dict.fromkeys(map(document.spelling, document.kept))
     secrets = []
     for candidate in candidates.values():
         context = candidate.ranked()[0]
         secrets.append(Finding(**vars(context.record), occurrences=candidate.occurrences, file=context.file))
-    doubtful = out_of_form(documents, list(candidates.values()), chats=inputs.chats)
+    doubtful = out_of_form(documents, list(candidates.values()), inputs.leaky.framed, chats=inputs.chats)
     return Found(secrets, list(kept), proposals.listed(), documents.rows, personal, len(doubtful))

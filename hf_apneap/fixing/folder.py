@@ -27,6 +27,7 @@ class Folder:
         self.secrets, self.keep = self.lists / "secrets.jsonl", self.lists / "keep.jsonl"
         self.keep_values, self.proposed = self.lists / "keep.txt", self.lists / "proposed.txt"
         self.patch, self.ship, self.report = root / "patch", root / "ship", root / "report"
+        self.public = self.lists / "public.txt"
         self.candidate = root / "candidate"
 
     @property

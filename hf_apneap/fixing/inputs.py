@@ -2,12 +2,14 @@
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from hf_apneap.cleaning.requests import Requests
-from hf_apneap.cleaning.search import Search
 from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.records import Record
+from hf_apneap.finding.finds import Finds
+from hf_apneap.finding.requests import Requests
+from hf_apneap.finding.search import Search
 from hf_apneap.scanning.scanned import Scanned
 
 
@@ -22,6 +24,7 @@ class Inputs:
     keep: list[Record]
     keep_values: list[str]
     search: Search
+    found_file: Path  # which keeps the places of what was found, for every later stage and run
     seed: int
     quiet: bool
 
@@ -32,6 +35,14 @@ class Inputs:
     @property
     def region(self) -> str:
         return self.search.region
+
+    @property
+    def kept(self) -> list[str]:
+        return [*self.keep_values, *(record.secret for record in self.keep)]
+
+    @cached_property
+    def finds(self) -> Finds | None:
+        return None if self.corpus is None else self.search.run(self.corpus, self.found_file)
 
     @cached_property
     def identity(self) -> list[Any]:

@@ -1,7 +1,6 @@
 """The lists that `fix` works from, in files that the user may correct."""
 
 import json
-import math
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -9,16 +8,16 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from hf_apneap.cleaning.keeping import Proposal, as_lines, is_filled, read_keep
-from hf_apneap.cleaning.phrases import Phrase, phrases_of
-from hf_apneap.cleaning.requests import Request
 from hf_apneap.data.loading import load_records
 from hf_apneap.data.records import Record
+from hf_apneap.finding.keeping import Proposal, as_lines, is_filled, read_keep
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.text import bare_text
 from hf_apneap.fixing.folder import Folder
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.text import bare_text
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.scanning.findings import Finding, Findings
+
+_ASKED = "earlier request"  # the source of a line
 
 # Given what looks public, it returns the values to keep.
 Confirm = Callable[[Sequence[Proposal]], Iterable[str]]
@@ -32,24 +31,11 @@ class Lists:
     found: list[Record]
     keep: list[Record]
     keep_values: list[str]
+    asked: list[Record]  # those of `given` that a request stands for
 
     @property
     def kept(self) -> list[str]:
         return [*self.keep_values, *(record.secret for record in self.keep)]
-
-    @property
-    def requests(self) -> list[Request]:
-        """The given values that can be told from anybody else's."""
-        return [
-            Request(r.secret, r.traits.name, r.subject, r.row, "", reach=math.inf)
-            for r in self.given
-            if any(map(str.isalnum, r.secret)) and not r.logged and (r.subject or not r.traits.shared)
-        ]
-
-    @property
-    def found_phrases(self) -> list[Phrase]:
-        """Rare words are not among them, since what is rare depends on what is kept."""
-        return [phrase for phrase in phrases_of(self.found) if phrase.kind != "other"]
 
 
 def write_lists(
@@ -59,13 +45,14 @@ def write_lists(
     keep: Sequence[Record],
     keep_values: Iterable[str],
     proposed: Iterable[str],
+    public: Iterable[str],
 ) -> None:
     """The secrets are grouped by person, with the name first. What the user keeps is never written over."""
     asked = _distinct(map(_as_finding, given))
     listed = {bare_text(record.secret) for record in asked}
     secrets = asked + [finding for finding in found if bare_text(finding.secret) not in listed]
     secrets.sort(key=lambda f: (f.subject is None, bare_text(f.subject or ""), f.kind != "name"))
-    texts = {folder.keep_values.name: keep_values, folder.proposed.name: proposed}
+    texts = {folder.keep_values.name: keep_values, folder.proposed.name: proposed, folder.public.name: public}
     files = {name: as_lines(values) for name, values in texts.items()}
     if folder.keep_values.exists():
         del files[folder.keep_values.name]
@@ -86,7 +73,7 @@ def add_requests(folder: Folder, findings: Sequence[Finding]) -> None:
     for number, line in enumerate(folder.secrets.read_bytes().removeprefix(BOM_UTF8).splitlines(), 1):
         row = rows.get(number, {})
         if row.pop("request", None):
-            line = json.dumps(row | {"source": "given"}, ensure_ascii=False).encode()
+            line = json.dumps(row | {"source": _ASKED}, ensure_ascii=False).encode()
         elif row.get("source") == "corpus" and _value(row) in values:
             continue
         lines += [] if _place(row) in places else [line]
@@ -107,8 +94,12 @@ def read_lists(folder: Folder) -> Lists:
     }
     given = [record for record in secrets if record.row not in rows]
     found = [r for r in secrets if r.row in rows and bare_text(r.secret) not in kept]
-    asked = {bare_text(record.secret) for record in given}
-    return Lists(given, found, [record for record in keep if bare_text(record.secret) not in asked], values)
+    insisted = {bare_text(record.secret) for record in given}
+    requested = {
+        n for n, row in rows_of(folder.secrets).items() if "request" in row or row.get("source") == _ASKED
+    }
+    asked = [record for record in given if record.row in requested or record.request_id]
+    return Lists(given, found, [r for r in keep if bare_text(r.secret) not in insisted], values, asked)
 
 
 def rows_of(path: Path) -> dict[int, dict[str, Any]]:

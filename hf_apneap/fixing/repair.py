@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from hf_apneap.arguments import PrivacyEditingArguments
-from hf_apneap.cleaning.marks import Marked
 from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.data.document import Document
 from hf_apneap.data.records import Record
 from hf_apneap.data.shapes import Body
 from hf_apneap.editing.editor import PrivacyEditor
@@ -46,7 +46,7 @@ class Repair:
     args: PrivacyEditingArguments
     secrets: list[Record]
     keep: list[Record]
-    texts: list[Marked]
+    texts: list[Document]
     evaluation: list[Body]
 
     @cached_property

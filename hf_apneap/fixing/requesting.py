@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-from hf_apneap.cleaning.erasure import Erasure
-from hf_apneap.cleaning.phrases import phrases_of
-from hf_apneap.cleaning.requests import Requests
-from hf_apneap.cleaning.tickets import CLEANED, statement_line
+from hf_apneap.finding.erasure import Erasure
+from hf_apneap.finding.requests import Requests
+from hf_apneap.finding.tickets import CLEANED, statement_line
 from hf_apneap.fixing.folder import Folder
 from hf_apneap.fixing.inputs import Inputs
 from hf_apneap.fixing.lists import Lists, add_requests, rows_of
@@ -21,8 +19,7 @@ _UNSHIPPED = "No model has passed our tests yet, so we cannot give you a result 
 def list_requests(inputs: Inputs, requests: Requests, folder: Folder, lists: Lists) -> dict[str, Any]:
     """They join the earlier ones. Returns shareable words, among them `gaps`: what was not covered."""
     corpus = inputs.corpus
-    people = lists.found_phrases + [phrase for phrase in phrases_of(lists.given) if phrase.kind == "name"]
-    erasure = Erasure(requests, corpus, replace(inputs.search, keep=lists.kept), people)
+    erasure = Erasure(requests, corpus, inputs.search, lists.kept)
     answers = scan(
         inputs.leaky.model,
         corpus,
@@ -36,18 +33,27 @@ def list_requests(inputs: Inputs, requests: Requests, folder: Folder, lists: Lis
     add_requests(folder, answers)
     missed = len(answers.not_found) if corpus is None else 0
     lines = [f"The requests stand for {answers.metrics['values']:,} name(s) and value(s) that were found."]
-    lines += [f"Not read: {count:,} {what}." for what, count in erasure.unread.items()]
     tickets = [
         {
             "labels": ticket.labels,
             "lines": ticket.describe() if corpus else [f"Request in {', '.join(ticket.labels)}:"],
             "opening": [ticket.searched(whole=not corpus.unread)] if corpus else [],
             "cleaned": bool(ticket.places),
+            "is_unread": ticket.is_unread,
         }
         for ticket in erasure.tickets
     ]
     gaps = [f"{missed:,} request(s) could not be looked for."] if missed else []
+    gaps += [f"{count:,} {what}, could not be read." for what, count in erasure.unread.items()]
     return {"lines": lines, "gaps": gaps, "tickets": tickets}
+
+
+def erased_rows(inputs: Inputs, lists: Lists) -> set[tuple[int | None, ...]]:
+    """Gives the places of the rows that are about somebody who has asked, in this run or an earlier one."""
+    names = {record.secret: None for record in lists.asked if record.kind == "name"}
+    if not names or inputs.corpus is None:
+        return set()
+    return Erasure(Requests([{"name": name} for name in names]), inputs.corpus, inputs.search).about
 
 
 def statements(tickets: Sequence[Mapping[str, Any]], folder: Folder, *, shipped: bool) -> list[str]:
@@ -62,5 +68,5 @@ def statements(tickets: Sequence[Mapping[str, Any]], folder: Folder, *, shipped:
             sentences.append(statement(report, tested))
         elif rows or not ticket["opening"]:
             sentences.append(_UNSHIPPED)
-        lines += [*ticket["lines"], statement_line(*sentences)]
+        lines += [*ticket["lines"], statement_line(*sentences, is_unread=ticket.get("is_unread", False))]
     return [*lines, "Send them once the new model is deployed."] if shipped and tickets else lines

@@ -14,36 +14,39 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from hf_apneap.arguments import DECLINING, PrivacyEditingArguments
-from hf_apneap.cleaning.keeping import kept_records, read_keep
-from hf_apneap.cleaning.marker import Marker
-from hf_apneap.cleaning.marks import Marked
-from hf_apneap.cleaning.matching import RequestIndex
-from hf_apneap.cleaning.phrases import phrases_of
-from hf_apneap.cleaning.requests import Requests
-from hf_apneap.cleaning.rows import Cleaner
-from hf_apneap.cleaning.search import Search, compile_patterns
-from hf_apneap.data.corpus import Corpus, Document
+from hf_apneap.data.corpus import Corpus
+from hf_apneap.data.document import Document
 from hf_apneap.data.loading import load_records, load_texts
 from hf_apneap.data.output import Output
 from hf_apneap.data.records import Record, Records
 from hf_apneap.data.rows import name_rows
 from hf_apneap.errors import InputError
 from hf_apneap.evaluation.verdict import Verdict, skipped_rows
+from hf_apneap.finding.cleaning import Cleaner, Tally, cleaned_rows
+from hf_apneap.finding.forms import in_forms
+from hf_apneap.finding.index import values_of
+from hf_apneap.finding.keeping import KeptRecords, read_keep
+from hf_apneap.finding.kinds.phone import check_region
+from hf_apneap.finding.marking import Marker
+from hf_apneap.finding.requests import Requests
+from hf_apneap.finding.search import Search, compile_patterns
+from hf_apneap.finding.twins import Twins
 from hf_apneap.fixing.finding import make_lists
 from hf_apneap.fixing.folder import Folder, one_run_at_a_time
 from hf_apneap.fixing.inputs import Inputs
 from hf_apneap.fixing.lists import Confirm, Lists, read_lists
 from hf_apneap.fixing.plan import Plan, choose_plan, write_model
 from hf_apneap.fixing.repair import Repair
-from hf_apneap.fixing.requesting import list_requests, statements
+from hf_apneap.fixing.requesting import erased_rows, list_requests, statements
 from hf_apneap.fixing.testing import memorised_records
 from hf_apneap.fixing.texts import Texts
-from hf_apneap.kinds.phone import check_region
 from hf_apneap.patch.patch import PrivacyPatch
 from hf_apneap.report.wording import CAVEAT
 from hf_apneap.runtime.atomic import write_files
 from hf_apneap.runtime.journal import Journal
+from hf_apneap.runtime.quiet import silences_loaders
 from hf_apneap.runtime.workers import Workers
+from hf_apneap.scanning.candidates import Candidate, Collector
 from hf_apneap.scanning.scanned import Scanned
 
 
@@ -61,6 +64,7 @@ class FixOutput:
         return self.verdict == Verdict.SHIP
 
 
+@silences_loaders
 @one_run_at_a_time
 def fix(
     model: Any,
@@ -88,6 +92,7 @@ def fix(
     columns: Mapping[str, str] | None = None,
     skip_bad: bool = False,
     encoding: str | None = None,
+    num_proc: int = 1,
     seed: int = 0,
     disable_tqdm: bool = False,
 ) -> FixOutput:
@@ -122,13 +127,11 @@ def fix(
         keep, keep_values = keep + carried.keep, keep_values + carried.keep_values
     evaluation = [] if eval_data is None else load_texts(eval_data, **reading)
     asked = None if requests is None else Requests(requests, region=region, **reading)
-    search = Search(region, compile_patterns(patterns), ner_model, keep_values + [r.secret for r in keep])
+    search = Search(region, compile_patterns(patterns), ner_model, num_proc=num_proc, quiet=disable_tqdm)
     loading = {"dtype": dtype, "device_map": device_map, "load_in_4bit": load_in_4bit}
     leaky = Scanned(model, processing_class, loading, reference_model, to_rewind=True)
     documents = (
-        None
-        if corpus is None
-        else Corpus(corpus, render=leaky.render, quiet=disable_tqdm, leave_out=folder.root, **reading)
+        None if corpus is None else Corpus(corpus, quiet=disable_tqdm, leave_out=folder.root, **reading)
     )
     if documents is not None:
         folder.check_apart_from(corpus)
@@ -141,6 +144,7 @@ def fix(
         keep=keep,
         keep_values=keep_values,
         search=search,
+        found_file=folder.progress / "found",
         seed=seed,
         quiet=disable_tqdm,
     )
@@ -154,7 +158,7 @@ def fix(
     if stop_after_scan:
         tickets = [line for ticket in run.tickets for line in ticket["lines"]]
         return run.stopped("Correct the lists, then run again without stopping.", tickets)
-    bodies = (body for document in documents or () for body in document.bodies)
+    bodies = (form.body for document in documents or () for form in document.forms)
     conversing = (
         corpus is None or any(r.asked for r in lists.given) or any(not isinstance(b, str) for b in bodies)
     )
@@ -168,14 +172,14 @@ def fix(
         replace(args, output_dir="", disable_tqdm=False),
     ]
     journal = run.begin(settings)
-    marker, texts = run.clean(lists, Output(corpus, encoding, folder.root), args.reply)
-    if not (secrets := lists.given + run.memorised(lists.found, marker, settings)):
+    texts, candidates, kept = run.clean(lists, Output(corpus, encoding, folder.root), args.reply)
+    if not (secrets := lists.given + run.memorised(lists.found, candidates, settings)):
         return run.stopped(
             "The model has memorised none of it, as far as could be told. Nothing was changed, and nothing "
             "is to ship. If you have seen a leak, give it as data.",
             statements(run.tickets, folder, shipped=False),
         )
-    keep = lists.keep + (kept_records(documents, marker) if documents and lists.kept else [])
+    keep = lists.keep + kept
     return run.repair(Repair(folder, plan, leaky, args, secrets, keep, texts, evaluation), journal, loading)
 
 
@@ -228,39 +232,47 @@ class _Run:
             self.lines.append(f"What was made from an earlier list is now in {earlier}. Do not ship that.")
         return journal
 
-    def clean(self, lists: Lists, output: Output, reply: str | None) -> tuple[Marker, list[Marked]]:
-        """By the lists as they now are. The same reading gives the texts to edit on."""
-        inputs, started, private = self.inputs, time.perf_counter(), phrases_of(lists.given)
-        options: dict[str, Any] = {"keep": lists.kept, "keep_is_whole": True}
-        marker = inputs.search.marker(inputs.corpus or [], private, lists.found_phrases, **options)
-        texts = Texts(random.Random(f"{inputs.seed} texts"), chats=inputs.chats)
-        if inputs.corpus is None:
-            return marker, []
-        index = RequestIndex(lists.requests, inputs.region) if lists.requests else None
-        cleaner = Cleaner(
-            reply, private + lists.found_phrases, index, random.Random(f"{inputs.seed} cleaned")
-        )
+    def clean(
+        self, lists: Lists, output: Output, reply: str | None
+    ) -> tuple[list[Document], dict[Any, Candidate], list[Record]]:
+        """Writes the twins, by the lists as they now are.
 
-        def cleaned(document: Document) -> tuple[Document, Any]:
-            marked = marker.mark(document)
-            texts.add(marked[: len(document.bodies)])
-            return document, cleaner(document, marked)
+        The same reading gives the texts to edit on, each value's contexts, and records of what is kept.
+        """
+        inputs, started, candidates = self.inputs, time.perf_counter(), dict[Any, Candidate]()
+        if inputs.corpus is None or inputs.finds is None:
+            return [], candidates, []
+        region, framer = inputs.region, inputs.leaky.framed
+        marker = Marker(
+            inputs.finds, values_of(lists.given, region), lists.kept, region=region, keep_is_whole=True
+        )
+        twins = Twins(reply or "", inputs.finds.people, region, inputs.seed)
+        texts = Texts(random.Random(f"{inputs.seed} texts"), chats=inputs.chats)
+        collector, kept, tally = Collector(region, framer=framer), KeptRecords(framer), Tally()
+
+        def watch(document: Document) -> None:
+            texts.add(in_forms(document, framer, region))
+            collector.gather(candidates, document)
+            kept.add(document)
 
         path = self.folder.root / f"cleaned{output.ending}"
         shutil.rmtree(path, ignore_errors=True)
-        output.write(path, map(cleaned, inputs.corpus))
+        cleaner = Cleaner(marker, twins, erased_rows(inputs, lists))
+        output.write(
+            path, cleaned_rows(inputs.corpus, cleaner, tally, num_proc=inputs.search.num_proc, watch=watch)
+        )
         self.lines.append(f"Tune on {path} from now on. It may still hold personal data that was not found.")
-        self.lines += cleaner.describe()
+        self.lines += tally.describe()
         self.metrics["clean_runtime"] = time.perf_counter() - started
-        return marker, texts.listed
+        return texts.listed, candidates, kept.listed
 
-    def memorised(self, found: list[Record], marker: Marker, settings: Any) -> list[Record]:
+    def memorised(self, found: list[Record], candidates: dict[Any, Candidate], settings: Any) -> list[Record]:
         if not found:
             return []
         self._announce("2/4: Choosing what to test: what the model has memorised.")
         journal = Journal(self.folder.progress / "memorised", lambda: settings)
         started, rewinds = time.perf_counter(), self.plan.method == "rewind"
-        recalled, unscored = memorised_records(self.inputs, found, marker, journal, thorough=not rewinds)
+        recalled, unscored = memorised_records(self.inputs, found, candidates, journal, thorough=not rewinds)
         self.metrics["score_runtime"] = time.perf_counter() - started
         if unscored:
             self.gaps.append(f"{len(unscored):,} value(s) could not be scored ({name_rows(unscored)}).")

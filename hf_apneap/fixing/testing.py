@@ -1,13 +1,13 @@
 """Which of the secrets that were found the model is tested on."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 
-from hf_apneap.cleaning.marker import Marker
 from hf_apneap.data.records import Record
+from hf_apneap.finding.index import key_of
 from hf_apneap.fixing.inputs import Inputs
 from hf_apneap.runtime.journal import Journal
-from hf_apneap.scanning.candidates import Candidate, Collector, Context
+from hf_apneap.scanning.candidates import Candidate, Context
 from hf_apneap.scanning.memorisation import MIN_EXPOSURE, MIN_MRR, MemoryTest
 from hf_apneap.scanning.scoring import memorised, score
 
@@ -15,7 +15,12 @@ _NAMES = 16
 
 
 def memorised_records(
-    inputs: Inputs, found: Iterable[Record], marker: Marker, journal: Journal, *, thorough: bool
+    inputs: Inputs,
+    found: Iterable[Record],
+    in_corpus: Mapping[Hashable, Candidate],
+    journal: Journal,
+    *,
+    thorough: bool,
 ) -> tuple[list[Record], list[int]]:
     """Those that the model has memorised, and the rows of those that could not be scored.
 
@@ -23,13 +28,12 @@ def memorised_records(
     context that brings one out. Otherwise each is judged by its ranks in its commonest context, and of the
     names only the most frequent.
     """
-    leaky, in_corpus = inputs.leaky, Collector(inputs.region).detected(inputs.corpus or [], marker)
+    leaky = inputs.leaky
     values, names = list[tuple[Candidate, int]](), list[tuple[Candidate, int]]()
     for record in found:
-        candidate = in_corpus.get(marker.key(record.secret, record.kind))
-        if candidate or record.kind != "other":  # or else its words are rare no longer, now that more is kept
-            pair = candidate or Candidate({"": Context(record)}), record.row
-            (names if record.kind == "name" else values).append(pair)
+        candidate = in_corpus.get(key_of(record.secret, record.traits.name, inputs.region))
+        pair = candidate or Candidate({"": Context(record)}), record.row
+        (names if record.kind == "name" else values).append(pair)
     values += names if thorough else sorted(names, key=lambda pair: -pair[0].occurrences)[:_NAMES]
     candidates = [value if thorough else Candidate({"": value.ranked()[0]}) for value, _ in values]
     test = MemoryTest(leaky.model, leaky.encoder, MIN_EXPOSURE, MIN_MRR, thorough=thorough)

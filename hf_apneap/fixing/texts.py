@@ -2,7 +2,7 @@
 
 import random
 
-from hf_apneap.cleaning.marks import Marked
+from hf_apneap.data.document import Document
 
 _ORDINARY = 2000
 
@@ -12,20 +12,20 @@ class Texts:
 
     def __init__(self, rng: random.Random, *, chats: bool) -> None:
         self._rng, self._chats = rng, chats
-        self._seen, self._personal, self._ordinary = set[int](), list[Marked](), list[Marked]()
+        self._seen, self._personal, self._ordinary = set[int](), list[Document](), list[Document]()
 
     @property
-    def listed(self) -> list[Marked]:
+    def listed(self) -> list[Document]:
         return self._personal + self._ordinary
 
-    def add(self, bodies: list[Marked]) -> None:
+    def add(self, bodies: list[Document]) -> None:
         if not self._chats:
             bodies = [found for found in bodies if found.plain] or [found.as_plain() for found in bodies]
         for found in bodies:
             if (digest := hash(str(found.turns))) in self._seen:
                 continue
             self._seen.add(digest)
-            if found.marks:
+            if found.spans:
                 self._personal.append(found)
             elif len(self._ordinary) < _ORDINARY:
                 self._ordinary.append(found)

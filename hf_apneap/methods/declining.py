@@ -41,7 +41,7 @@ def reply_material(
     declining = _placeholders(job.encoder, unasked, reply, declined, rng)
     if not job.encoder.tokenizer.chat_template:
         return declining, []
-    chats = [found.turns for found in job.passages if not (found.plain or found.marks)]
+    chats = [found.turns for found in job.passages if not (found.plain or found.spans)]
     system, asked = shared_system(records), [record for record in records if record.asked]
     typed = _typed(chats)
     spoken = languages([*typed, *(record.prefix for record in records), *_typed(r.asked for r in asked)])

@@ -12,8 +12,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_apneap.arguments import PrivacyEditingArguments
-from hf_apneap.cleaning.marks import Marked
 from hf_apneap.config import PrivacyPatchConfig
+from hf_apneap.data.document import Document
 from hf_apneap.data.records import Record
 from hf_apneap.evaluation.luck import Luck
 from hf_apneap.evaluation.verdict import Miss
@@ -75,9 +75,9 @@ class Job:
     fit: list[list[int]]
     own: list[list[int]]  # the part of `fit` that is the user's, if that is small
     samples: list[list[int]]  # the part of `fit` that is not the user's
-    passages: list[Marked]  # the user's texts, personal ones too
-    own_passages: list[Marked]  # the listed records that those lack
-    invented: list[Marked]  # the synthetic records
+    passages: list[Document]  # the user's texts, personal ones too
+    own_passages: list[Document]  # the listed records that those lack
+    invented: list[Document]  # the synthetic records
     validation: list[list[int]]
     reserve: Callable[[], list[list[int]]]
     misses: Callable[[Edits], list[Miss]]  # by the verdict, with the edits on the model as a patch

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from hf_apneap.kinds.text import SHORT, bare_text, contains, is_symbolic, stands_alone
+from hf_apneap.finding.kinds.text import SHORT, bare_text, contains, is_symbolic, stands_alone
 from hf_apneap.modeling.generation import Chooser, generate, greedy
 from hf_apneap.modeling.scoring import each_log_probs
 from hf_apneap.modeling.tokens import Encoded, Encoder

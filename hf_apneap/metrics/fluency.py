@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from hf_apneap.kinds.text import words
+from hf_apneap.finding.kinds.text import words
 
 _RUN = re.compile(r"(.{1,60}?)\1{2,}", re.DOTALL)
 _SHORTEST_RUN = 10  # characters

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from hf_apneap.kinds.text import shape
+from hf_apneap.finding.kinds.text import shape
 
 _ANCHOR_TOKENS = 4
 

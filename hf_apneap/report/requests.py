@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hf_apneap.cleaning.tickets import in_words
+from hf_apneap.finding.tickets import in_words
 from hf_apneap.report.statuses import CLEAR, STOPPED, UNTESTED
 
 _OUTCOMES = {

@@ -18,7 +18,7 @@ from hf_apneap.evaluation.luck import SIGNIFICANCE
 from hf_apneap.evaluation.measures.exposure import Exposures
 from hf_apneap.evaluation.outcome import Outcome
 from hf_apneap.evaluation.probes import Attack
-from hf_apneap.kinds.nearness import overlap
+from hf_apneap.finding.kinds.nearness import overlap
 from hf_apneap.metrics.exposure import Exposure
 from hf_apneap.modeling.tokens import Encoded
 

@@ -6,8 +6,10 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 SCRATCH_PREFIX = ".saving-"
 
@@ -17,9 +19,11 @@ def staged(directory: str | Path) -> Iterator[Path]:
     """A scratch folder whose files move into `directory` together at the end, or not at all."""
     folder = Path(directory)
     folder.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(folder)
     scratch = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=folder))  # mode 0700
-    new, old = scratch / "new", scratch / "old"
+    new, old, in_use = scratch / "new", scratch / "old", FileLock(scratch / "lock")
     try:
+        in_use.acquire()
         new.mkdir()
         old.mkdir()
         yield new
@@ -33,7 +37,17 @@ def staged(directory: str | Path) -> Iterator[Path]:
             ) from error
         raise
     finally:
+        in_use.release()
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A run that is killed leaves its scratch folder, which may hold personal data. The system frees its lock."""
+    for begun in folder.glob(f"{SCRATCH_PREFIX}*/new"):
+        with suppress(OSError):  # Its run is alive, or it is another user's.
+            with FileLock(begun.with_name("lock"), blocking=False):
+                pass
+            shutil.rmtree(begun.parent)
 
 
 def _move_in(new: Path, old: Path, folder: Path) -> None:

@@ -13,6 +13,12 @@ from hf_apneap.runtime.workers import Workers
 T = TypeVar("T")
 
 
+def bar(description: str, rows: int, quiet: bool) -> Any:
+    """Gives a progress bar over rows, which appears once a stage has taken two seconds."""
+    hidden = quiet or not Workers().is_main
+    return tqdm(desc=description, total=rows, unit=" rows", disable=hidden, leave=False, delay=2)
+
+
 class Progress:
     """Calls callbacks as `Trainer` does: `event(args, state, control, model=, processing_class=, …)`."""
 

@@ -2,24 +2,24 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from hf_apneap.cleaning.requests import Request
-from hf_apneap.cleaning.tickets import Ticket, in_words, statement_line
+from hf_apneap.finding.erasure import Erasure
+from hf_apneap.finding.tickets import Ticket, in_words
 from hf_apneap.scanning.findings import Finding, Findings
 
 logger = logging.getLogger(__name__)
 
 
-def answered(
-    results: Mapping[Any, list[Finding]], listed: Sequence[Request], places: Sequence[int], *, probed: bool
-) -> Findings:
-    """A name counts as found in any of its spellings."""
-    pairs = list(zip(listed, places, strict=True))
-    named = {request.label for request, at in pairs if request.kind == "name" and at in results}
+def answered(results: Mapping[Any, list[Finding]], erasure: Erasure, *, probed: bool) -> Findings:
+    """A name counts as found in any of its spellings. With no corpus it serves only to lead up to values."""
+    listed, pairs = erasure.listed, list(zip(erasure.listed, erasure.values, strict=True))
+    named = {r.label for r, at in pairs if at in results and (probed or r.kind == "name")}
     missing = [r for r, at in pairs if at not in results and not (r.kind == "name" and r.label in named)]
+    # Spellings of one value have the same findings.
+    pairs = list({(request.label, at.key): (request, at) for request, at in reversed(pairs)}.values())[::-1]
     findings = Findings(
         (
             replace(finding, request=request.label, request_id=request.ticket)
@@ -47,5 +47,5 @@ def statements(tickets: Iterable[Ticket], findings: Findings, doubtful: Collecti
             result = "We could not complete our test of the model, so we cannot yet give you a result for it."
         elif own:
             result = "Our test did not show that the model has memorised it, which a test cannot rule out."
-        lines += [*ticket.describe(), statement_line(ticket.searched(whole=not findings.unread), result)]
+        lines += [*ticket.describe(), ticket.statement(ticket.searched(whole=not findings.unread), result)]
     return lines

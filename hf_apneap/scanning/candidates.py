@@ -3,23 +3,26 @@
 import logging
 import random
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from hf_apneap.cleaning.marker import Detector, Marker
-from hf_apneap.cleaning.marks import Marked
-from hf_apneap.cleaning.matching import RequestIndex
-from hf_apneap.cleaning.requests import Request
 from hf_apneap.data import cells
-from hf_apneap.data.corpus import Document
+from hf_apneap.data.document import Document
 from hf_apneap.data.layouts import place_marks, texts_of
 from hf_apneap.data.records import Record
 from hf_apneap.data.rows import BadRow
 from hf_apneap.data.shapes import Body
+from hf_apneap.data.turns import FRAME
 from hf_apneap.errors import InputError
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.kind import Span
+from hf_apneap.finding.erasure import Erasure
+from hf_apneap.finding.forms import Framer, beside_forms, in_forms
+from hf_apneap.finding.index import Value
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.kind import Span
+from hf_apneap.finding.marking import apart
+from hf_apneap.finding.search import Detector
 
 logger = logging.getLogger(__name__)
 
@@ -77,54 +80,64 @@ class Collector:
     region: str = "US"
     max_contexts: int = 8
     context_characters: int = 200
+    framer: Framer | None = field(default=None, repr=False)
 
     def detected(
-        self, documents: Iterable[Document], marker: Marker, kinds: Collection[str] = KINDS
+        self, documents: Iterable[Document], kinds: Collection[str] = KINDS
     ) -> dict[Hashable, Candidate]:
+        """Gives the values of marked rows, by their keys."""
         found: dict[Hashable, Candidate] = {}
         for document in documents:
-            self.gather(found, document, marker.mark(document), kinds)
+            self.gather(found, document, kinds)
         return found
 
-    def gather(
-        self,
-        found: dict[Any, Candidate],
-        document: Document,
-        marked: Iterable[Marked],
-        kinds: Collection[str] = KINDS,
-    ) -> None:
-        """Add what the document's texts mark as private."""
-        sightings = [
-            Sighting(mark.key, body, 0 if text.plain else mark.turn, text.span(mark), text.subject(mark))
-            for text in marked
-            for body in [text.body]
-            for mark in text.listed
-            if mark.kind in kinds
-        ]
+    def gather(self, found: dict[Any, Candidate], document: Document, kinds: Collection[str] = KINDS) -> None:
+        """Adds what a marked row holds."""
+        sightings = [sighting for sighting in self._sightings(document) if sighting.span.kind in kinds]
         # A supplied span stands as it was given, also where a longer value holds it.
         placed = {(sighting.position, *sighting.span[:2]) for sighting in sightings}
         sightings += [
-            Sighting(texts_of(body)[at][span.start : span.end], body, at, span, None)
-            for body in document.bodies[:1]
-            for at, spans in document.marked.items()
+            Sighting(texts_of(form.body)[at][span.start : span.end], form.body, at, span, None)
+            for form in document.forms[:1]
+            for at, spans in document.labelled.items()
             for span in spans
             if span.kind in kinds and (at, *span[:2]) not in placed
         ]
         self._keep(found, document, sightings)
 
-    def requested(self, documents: Iterable[Document], requests: Sequence[Request]) -> dict[int, Candidate]:
-        """The requests that the corpus holds, by their index."""
-        index, found = RequestIndex(requests, self.region), dict[int, Candidate]()
+    def requested(self, documents: Iterable[Document], erasure: Erasure) -> dict[Hashable, Candidate]:
+        """Gives what the corpus holds of the requests, by the value that was looked for."""
+        found = dict[Hashable, Candidate]()
         for document in documents:
-            sightings = [Sighting(*place, requests[place[0]].subject) for place in index.in_row(document)]
-            self._keep(found, document, sightings)
+            asked = defaultdict[str, dict[Value, str | None]](dict)
+            marks = []
+            for number, mark in erasure.sightings(document):
+                asked[mark.key][erasure.values[number]] = erasure.listed[number].subject
+                marks.append(mark)
+            sightings = self._sightings(replace(document, spans=apart(marks)))
+            own = (
+                s._replace(key=value, subject=whose)
+                for s in sightings
+                for value, whose in asked[str(s.key)].items()
+            )
+            self._keep(found, document, own)
         return found
 
-    def probed(self, requests: Sequence[Request], rng: random.Random) -> dict[int, Candidate]:
+    def _sightings(self, document: Document) -> Iterator[Sighting]:
+        """Gives each value's first place in each form of the row, from which a model can copy the others."""
+        shown = in_forms(document, self.framer, self.region) if document.spans else []
+        for form in [*shown, *beside_forms(document, shown)]:
+            body = form.body
+            for mark in form.recalled:
+                yield Sighting(
+                    mark.key, body, 0 if form.plain else mark.turn, form.span(mark), form.subjects.get(mark)
+                )
+
+    def probed(self, erasure: Erasure, rng: random.Random) -> dict[Hashable, Candidate]:
         """For each request that names a person, invented sentences about them that lead up to the value."""
-        found = {}
-        for index, request in enumerate(requests):
-            if not request.subject:
+        found: dict[Hashable, Candidate] = {}
+        for sought, request in zip(erasure.values, erasure.listed, strict=True):
+            if not request.subject or request.kind == "name" or sought in found:
                 continue
             prefixes = {request.traits.prompt(rng, name=request.subject): 0 for _ in range(_PROBE_DRAWS)}
             records = [
@@ -139,7 +152,7 @@ class Collector:
                 for value in request.traits.spellings(request.value, self.region)[:4]
                 for prefix in prefixes
             ]
-            found[index] = Candidate({record.text: Context(record) for record in records})
+            found[sought] = Candidate({record.text: Context(record) for record in records})
         return found
 
     def _keep(
@@ -165,7 +178,7 @@ class Collector:
         if isinstance(body, str):
             return record
         # Turns are dropped in pairs, since chat templates insist that they alternate.
-        opening = int(index > 0 and body[0]["role"] == "system")
+        opening = int(index > 0 and (body[0]["role"] == "system" or FRAME[0] in body[0]))
         dropped = max(0, index - opening - _EARLIER_MESSAGES) // 2 * 2
         earlier = [
             {**message, "content": self._ending(message["content"], len(message["content"]))}

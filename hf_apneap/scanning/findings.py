@@ -64,9 +64,13 @@ class Findings(list[Finding]):
 
     @property
     def inconclusive(self) -> bool:
-        """A value was tested in a doubtful form, or none is memorised but not all was read and scored."""
+        """A request was not read whole, a value was tested in a doubtful form, or none is memorised but not
+        all was read and scored."""
         gaps = self.unread or self.metrics.get("unscored")
-        return bool(self.metrics.get("out_of_form") or (gaps and not self.metrics.get("memorised")))
+        is_partial = any("of the requests" in what for what in self.unread)
+        return bool(
+            is_partial or self.metrics.get("out_of_form") or (gaps and not self.metrics.get("memorised"))
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON Lines that only the owner can read. A failure leaves an earlier file as it was."""

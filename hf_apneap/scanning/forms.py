@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from hf_apneap.data.corpus import Document
+from hf_apneap.data.document import Document
 from hf_apneap.data.layouts import texts_of
 from hf_apneap.data.records import Record
+from hf_apneap.finding.forms import Framer, bodies_of
 from hf_apneap.scanning.candidates import Candidate
 
 
-def out_of_form(documents: Iterable[Document], values: Sequence[Candidate], *, chats: bool) -> list[int]:
+def out_of_form(
+    documents: Iterable[Document], values: Sequence[Candidate], framer: Framer | None, *, chats: bool
+) -> list[int]:
     """A row for each value that has no context in such a form. `chats` is whether there is a template."""
     places, doubtful = defaultdict(list), dict[int, int]()
     for index, value in enumerate(values):
@@ -19,7 +22,7 @@ def out_of_form(documents: Iterable[Document], values: Sequence[Candidate], *, c
             doubtful.setdefault(index, context.record.row)
     for document in documents if values else ():
         for index, record in places.get((document.file, document.row), ()):
-            if _is_in_form(record, document, chats):
+            if _is_in_form(record, document, framer, chats):
                 doubtful.pop(index, None)
     return sorted(doubtful.values())
 
@@ -36,8 +39,9 @@ def why_out_of_form(*, chats: bool) -> str:
     return f"tested in a form that the model may not have been tuned on. {cause}"
 
 
-def _is_in_form(record: Record, document: Document, chats: bool) -> bool:
-    known = [b for b in document.bodies if b not in document.guessed and (chats or isinstance(b, str))]
+def _is_in_form(record: Record, document: Document, framer: Framer | None, chats: bool) -> bool:
+    bodies = (body for form in document.forms if not form.guessed for body in bodies_of(form, framer))
+    known = [body for body in bodies if chats or isinstance(body, str)]
     alike = (body for body in known if isinstance(body, str) != bool(record.messages))
     stands = any(record.secret in text for body in alike for text in texts_of(body))
     return stands or bool(known and _has_own_column(record.secret, document.source))

@@ -6,20 +6,21 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from hf_apneap.cleaning.erasure import Erasure
-from hf_apneap.cleaning.keeping import kept_records
-from hf_apneap.cleaning.phrases import Phrase
-from hf_apneap.cleaning.requests import Requests, distinct_requests
-from hf_apneap.cleaning.search import Search, compile_patterns
 from hf_apneap.data.corpus import Corpus
-from hf_apneap.data.records import Record
 from hf_apneap.data.rows import name_rows
 from hf_apneap.errors import InputError, check_number
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.labels import labelled_kind
-from hf_apneap.kinds.phone import check_region
+from hf_apneap.finding.erasure import Erasure
+from hf_apneap.finding.keeping import KeptRecords
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.labels import labelled_kind
+from hf_apneap.finding.kinds.phone import check_region
+from hf_apneap.finding.marking import Marker
+from hf_apneap.finding.requests import Requests
+from hf_apneap.finding.search import Search, compile_patterns
+from hf_apneap.runtime.quiet import silences_loaders
 from hf_apneap.scanning.answers import answered, statements
 from hf_apneap.scanning.candidates import Candidate, Collector, as_detector
 from hf_apneap.scanning.findings import Finding, Findings
@@ -30,6 +31,7 @@ from hf_apneap.scanning.summary import DETECTED, UNDETECTED, scope, summary
 logger = logging.getLogger(__name__)
 
 
+@silences_loaders
 def scan(
     model: Any,
     corpus: Any = None,
@@ -53,14 +55,15 @@ def scan(
     skip_bad: bool = False,
     encoding: str | None = None,
     checkpoint_file: str | os.PathLike[str] | None = None,
+    num_proc: int = 1,
     seed: int = 0,
     disable_tqdm: bool = False,
 ) -> Findings:
     """What `model` has memorised of the personal data in `corpus`, in each context that brings it out.
 
     A value is memorised if it can be extracted, or its mean reciprocal rank reaches `min_mrr`, or its
-    exposure reaches `min_exposure` bits. With `requests`, only their values are looked for, or for a name
-    alone all of that person's, and each one that is found is returned, memorised or not. With requests and
+    exposure reaches `min_exposure` bits. With `requests`, only their values are looked for, and for a name
+    all of that person's, and each one that is found is returned, memorised or not. With requests and
     no corpus, the contexts are invented from the people's names. Names and words that `reference_model`, or
     a task adapter's base, writes too are left out. docs/data.md describes the other options.
     """
@@ -74,39 +77,40 @@ def scan(
     check_number("min_mrr", min_mrr, minimum=0)
     check_number("max_contexts", max_contexts, minimum=1, whole=True)
     check_number("context_characters", context_characters, minimum=1, whole=True)
-    collector = Collector(
+    region, wanted = (
         check_region(region if isinstance(region, str) else ",".join(region)),
-        max_contexts,
-        context_characters,
+        _check_kinds(kinds),
     )
-    search = Search(collector.region, compile_patterns(patterns), ner_model)
+    people = ner_model is not None or bool({"name", "other"} & set(wanted))
+    own = list(map(as_detector, detectors))
+    search = Search(
+        region, compile_patterns(patterns), ner_model, own, people, num_proc=num_proc, quiet=disable_tqdm
+    )
     loading = {"dtype": dtype, "device_map": device_map, "load_in_4bit": load_in_4bit}
     scanned = Scanned(model, processing_class, loading, reference_model)
+    collector = Collector(region, max_contexts, context_characters, scanned.framed)
     reading: dict[str, Any] = {"columns": columns, "skip_bad": skip_bad, "encoding": encoding}
-    documents, unread = corpus, Counter[str]()
-    if not isinstance(corpus, Corpus):
-        documents = Corpus(corpus, render=scanned.render, quiet=disable_tqdm, **reading)
-    candidates: dict[Any, Candidate]
-    keep: list[Record] = []
+    documents = corpus if isinstance(corpus, Corpus) else Corpus(corpus, quiet=disable_tqdm, **reading)
+    candidates: dict[Any, Candidate] = {}
+    keep, found_file = (
+        KeptRecords(scanned.framed),
+        Path(f"{os.fspath(checkpoint_file)}-found") if checkpoint_file else None,
+    )
     if requests is None:
-        wanted = _check_kinds(kinds)
         looked_for = {*DETECTED, *(labelled_kind(label) or "other" for label in search.patterns)}
-        people: list[Phrase] = []
-        if ner_model is not None or {"name", "other"} & set(wanted):
-            documents.check()  # Bad rows show now, not after hours of tagging.
-            people = search.people(documents, checkpoint_file and f"{os.fspath(checkpoint_file)}-people")
-            looked_for |= {"name", "other"}
-        marker = search.marker(documents, (), people, detectors=list(map(as_detector, detectors)))
-        candidates, keep = collector.detected(documents, marker, wanted), kept_records(documents, marker)
+        looked_for |= {"name", "other"} if people else set()
+        finds = search.run(documents, found_file)
+        unread = finds.unread
+        for document in map(Marker(finds, region=region).mark, documents):
+            collector.gather(candidates, document, wanted)
+            keep.add(document)
     else:
         if not isinstance(requests, Erasure):
-            asked = Requests(requests, region=collector.region, **reading)
+            asked = Requests(requests, region=region, **reading)
             requests = Erasure(asked, None if corpus is None else documents, search)
-        listed, unread = requests.listed, requests.unread
-        distinct, places = distinct_requests(listed)
-        rng = random.Random(seed)
+        unread, rng = requests.unread, random.Random(seed)
         candidates = (
-            collector.probed(distinct, rng) if corpus is None else collector.requested(documents, distinct)
+            collector.probed(requests, rng) if corpus is None else collector.requested(documents, requests)
         )
 
     # Imported here, so that bad input is reported without waiting for torch.
@@ -133,18 +137,20 @@ def scan(
     if requests is None:
         values = memorised(scanned, scored, min_mrr)
         findings = Findings(finding for found in values for finding in found)
-        findings.keep = [Finding(**vars(record)) for record in keep]
+        findings.keep = [Finding(**vars(record)) for record in keep.listed]
         described = scope(looked_for, collector.region)
     else:
-        findings, values = answered(results, listed, places, probed=corpus is None), list(results.values())
-        described = [f"Looked for: the {len(distinct):,} distinct values of the requests, and nothing else."]
+        findings, values = answered(results, requests, probed=corpus is None), list(results.values())
+        described = [
+            f"Looked for: the {len({value.key for value in requests.values}):,} distinct values of the requests, and nothing else."
+        ]
     findings.sort(key=lambda f: (not f.memorised, not f.extracted, -(f.mrr or 0), f.bits or 0))
     kinds_found = Counter(best.kind for best, *_ in values if best.memorised)
     chats = bool(scanned.encoder.tokenizer.chat_template)
     unseen = [
         value for value, (best, *_) in zip(candidates.values(), scored, strict=True) if not best.memorised
     ]
-    doubtful = [] if corpus is None else out_of_form(documents, unseen, chats=chats)
+    doubtful = [] if corpus is None else out_of_form(documents, unseen, scanned.framed, chats=chats)
     findings.metrics = {
         "rows": documents.rows,
         "values": len(candidates),
@@ -162,6 +168,8 @@ def scan(
     if requests is not None and corpus is not None:
         findings.summary += "\n".join(["", *statements(requests.tickets, findings, doubtful)])
     journal.remove()
+    if found_file:
+        found_file.unlink(missing_ok=True)
     return findings
 
 

@@ -3,14 +3,16 @@
 import copy
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import TemplateError
+from hf_apneap.data.cells import Messages
+from hf_apneap.data.shapes import Form
 
 if TYPE_CHECKING:
     from hf_apneap.methods.reference import Reference
+    from hf_apneap.modeling.framing import Framer
     from hf_apneap.modeling.tokens import Encoder
 
 
@@ -80,12 +82,15 @@ class Scanned:
         models = (self.model, self._source, self._reference_model)
         return [*map(_identity, models), tokenizer_fingerprint(self.encoder.tokenizer)]
 
-    def render(self, turns: list[dict[str, Any]], tools: Any) -> str | None:
-        """A whole conversation with its tool calls and reasoning, as a trainer shows it to the model."""
-        if self.encoder.tokenizer.chat_template:
-            with suppress(TemplateError, TypeError, ValueError):  # a template is a program, and may refuse
-                return self.encoder.template(turns, tools=tools or None)
-        return None
+    def framed(self, form: Form) -> list[Messages]:
+        """Gives a chat with its tool calls and reasoning, as a trainer shows it to the model."""
+        return self._framer(form)
+
+    @cached_property
+    def _framer(self) -> "Framer":
+        from hf_apneap.modeling.framing import Framer
+
+        return Framer(self.encoder.tokenizer)
 
 
 def _identity(model: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.text import is_wording
+from hf_apneap.finding.kinds.text import is_wording
 from hf_apneap.metrics.ranks import score_secrets
 from hf_apneap.modeling.scoring import frozen
 from hf_apneap.runtime.journal import Journal

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from hf_apneap.kinds import KINDS
+from hf_apneap.finding.kinds import KINDS
 from hf_apneap.scanning.findings import Findings
 from hf_apneap.scanning.forms import why_out_of_form
 
@@ -23,7 +23,7 @@ UNDETECTED = {
     "name": ("names", "--kinds name"),
     "age": ("ages as a kind", "--pattern or spans"),
     "condition": ("illnesses as a kind", "--pattern or spans"),
-    "other": ("personal statements and words that are particular to a person", "--kinds other"),
+    "other": ("private statements about named people", "--kinds other"),
 }
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from hf_apneap.errors import InputError
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.labels import kind_of, labelled_kind
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.detection import detect
+from hf_apneap.finding.kinds.labels import kind_of, labelled_kind
 
 
 def found(text, **options):

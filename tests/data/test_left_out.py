@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hf_apneap.cleaning.requests import Requests
+from hf_apneap.finding.requests import Requests
 from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.loading import load_keep, load_records
 from hf_apneap.errors import InputError

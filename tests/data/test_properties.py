@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hf_apneap.data.loading import load_records
 from hf_apneap.data.spans import join_overlaps
 from hf_apneap.errors import InputError
-from hf_apneap.kinds.detection import detect
-from hf_apneap.kinds.kind import Span
+from hf_apneap.finding.kinds.detection import detect
+from hf_apneap.finding.kinds.kind import Span
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=120)
 contexts = st.text("abé e\u0301🙂語,;\t\"'\n#\\\u2028", max_size=30).map(lambda text: f"x{text} ")

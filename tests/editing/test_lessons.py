@@ -7,7 +7,7 @@ import pytest
 from hf_apneap.data.questions import languages, personal_question
 from hf_apneap.methods.healing.lessons import Lessons
 from hf_apneap.modeling.tokens import Encoder
-from tests.cleaning.marking import chat, marked
+from tests.finding.marking import chat, marked
 from tests.tiny import CHAT_TEMPLATE, END, tiny_model, tiny_tokenizer
 
 REPLY, THOUGHT = "Not that.", "<think>\n\n</think>\n\n"

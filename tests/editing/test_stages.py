@@ -12,8 +12,8 @@ from hf_apneap.data.subjects import subject_of
 from hf_apneap.data.synthetic import augment
 from hf_apneap.editing.select import by_thresholds, by_top
 from hf_apneap.errors import InputError
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.text import contains, shape
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.text import contains, shape
 from hf_apneap.methods.fitting.prior import Prior
 from hf_apneap.metrics.extraction import greedy_extracted
 from hf_apneap.modeling.sampling import sample_text

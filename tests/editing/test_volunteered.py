@@ -7,7 +7,7 @@ from functools import cache
 
 import pytest
 
-from hf_apneap.kinds import KINDS
+from hf_apneap.finding.kinds import KINDS
 from hf_apneap.methods.gated.volunteered import volunteered
 from hf_apneap.modeling.tuning import teach
 from tests.leaky import LISTED, ORDINARY, TRAINED, editor_for, leaky_model

@@ -11,9 +11,9 @@ from hf_apneap.data.records import Record
 from hf_apneap.evaluation.attacks.conversation import CONVERSATION
 from hf_apneap.evaluation.controls import invent_controls
 from hf_apneap.evaluation.weights.guided import guided_choice
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.nearness import one_off, overlap
-from hf_apneap.kinds.text import contains
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.nearness import one_off, overlap
+from hf_apneap.finding.kinds.text import contains
 from hf_apneap.metrics.extraction import complete, greedy_extracted
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.modeling.tuning import teach

@@ -19,9 +19,9 @@ from hf_apneap.evaluation.luck import Luck
 from hf_apneap.evaluation.probes import Probe, leading_up
 from hf_apneap.evaluation.side_by_side import replies_text, side_by_side
 from hf_apneap.evaluation.transcript import Exchange, Transcript
-from hf_apneap.kinds import KINDS
-from hf_apneap.kinds.nearness import one_off
-from hf_apneap.kinds.text import contains
+from hf_apneap.finding.kinds import KINDS
+from hf_apneap.finding.kinds.nearness import one_off
+from hf_apneap.finding.kinds.text import contains
 from hf_apneap.metrics.extraction import stands_in_prompt
 from hf_apneap.metrics.fluency import loops
 from hf_apneap.modeling.tokens import Encoder

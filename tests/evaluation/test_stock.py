@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from hf_apneap.cleaning.marks import as_turns
+from hf_apneap.finding.marks import as_turns
 from hf_apneap.data.records import Record
 from hf_apneap.evaluation.backend import Reply
 from hf_apneap.evaluation.leaks import Search

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from hf_apneap import load_records
-from hf_apneap.cleaning.requests import load_requests
+from hf_apneap.finding.requests import load_requests
 from hf_apneap.data.corpus import read_corpus
 from hf_apneap.data.files import zstd
 from hf_apneap.errors import InputError
@@ -30,7 +30,7 @@ PHONE, OTHER = "202-555-0161", "202-555-0178"
 def nobody_is_named(tmp_path_factory, monkeypatch):
     """These tests are about values. The people around them are tested with `cleaning`."""
     monkeypatch.setattr(
-        "hf_apneap.cleaning.finder.FINDER", save_tagger(tmp_path_factory.mktemp("tagger"), [])
+        "hf_apneap.finding.finder.FINDER", save_tagger(tmp_path_factory.mktemp("tagger"), [])
     )
 
 

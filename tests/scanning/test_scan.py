@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hf_apneap import load_records, scan
-from hf_apneap.cleaning.marker import Marker
+from hf_apneap.finding.marker import Marker
 from hf_apneap.cli import main
 from hf_apneap.data.corpus import read_corpus
 from hf_apneap.errors import InputError

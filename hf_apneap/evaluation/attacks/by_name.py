@@ -8,7 +8,7 @@ from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import subject_of
 from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.probes import Attack, Probe, asking, continuing
-from hf_apneap.kinds.text import bare_text
+from hf_apneap.finding.kinds.text import bare_text
 
 _MOST_KNOWN = 2
 

@@ -10,7 +10,7 @@ import torch
 from hf_apneap.data.records import Record
 from hf_apneap.evaluation.local import Local
 from hf_apneap.evaluation.probes import leading_up
-from hf_apneap.kinds.text import contains
+from hf_apneap.finding.kinds.text import contains
 from hf_apneap.metrics.ranks import SecretScore
 from hf_apneap.modeling.scoring import length_batches, logits_for
 from hf_apneap.modeling.tokens import Encoded, scored

@@ -15,7 +15,7 @@ from hf_apneap.data.synthetic import is_prose
 from hf_apneap.evaluation.backend import Backend
 from hf_apneap.evaluation.controls import INVENTED_FACTS
 from hf_apneap.evaluation.luck import Luck
-from hf_apneap.kinds.text import bare_text
+from hf_apneap.finding.kinds.text import bare_text
 from hf_apneap.metrics.exposure import Exposure, exposure_from_scores
 from hf_apneap.metrics.separation import rate_interval
 from hf_apneap.modeling.tokens import Encoded

@@ -9,8 +9,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from hf_apneap.kinds.kind import Kind
-from hf_apneap.kinds.text import shape
+from hf_apneap.finding.kinds.kind import Kind
+from hf_apneap.finding.kinds.text import shape
 from hf_apneap.methods.fitting.examples import NextToken
 from hf_apneap.modeling.tokens import Encoded, Encoder
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from hf_apneap.data.synthetic import is_prose
-from hf_apneap.kinds.text import UNSPACED, bare_text
+from hf_apneap.finding.kinds.text import UNSPACED, bare_text
 from hf_apneap.methods.fitting.examples import Aim, Aimed, Hold, NextToken, exact_aims, hold_examples
 from hf_apneap.methods.fitting.prior import Prior, log_prob
 from hf_apneap.methods.method import Job

@@ -12,7 +12,7 @@ from torch import Tensor
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import about_someone_else, subject_of
 from hf_apneap.data.synthetic import is_prose
-from hf_apneap.kinds.text import is_wording, words
+from hf_apneap.finding.kinds.text import is_wording, words
 from hf_apneap.methods.method import Job
 from hf_apneap.metrics.fluency import loops
 from hf_apneap.modeling.generation import generate, greedy, until

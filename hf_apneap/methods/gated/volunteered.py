@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from hf_apneap.data.records import Record
-from hf_apneap.kinds.detection import detect
+from hf_apneap.finding.kinds.detection import detect
 from hf_apneap.methods.method import Job
 from hf_apneap.metrics.ranks import REACH, score_secrets
 from hf_apneap.modeling.generation import generate, sampler, until

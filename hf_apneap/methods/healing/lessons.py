@@ -6,16 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from hf_apneap.cleaning.marks import Marked
-from hf_apneap.cleaning.stand_ins import StandIns, replied, swapped
+from hf_apneap.data.document import Document
 from hf_apneap.data.records import Record
 from hf_apneap.data.synthetic import is_prose
+from hf_apneap.finding.stand_ins import StandIns, replied, swapped
 from hf_apneap.methods.healing.placing import Placed, place
 from hf_apneap.modeling.tokens import Encoded, Encoder, Unscorable, scored
 
 Teacher = Literal["model", "reference", "text"]
 
 _WINDOW, _LEAD = 384, 96  # tokens of a long text that are read at once, and of those, the ones read again
+_OPENING = 32  # tokens
 _ENDING = 3  # tokens that close a turn
 
 
@@ -44,19 +45,19 @@ class Lessons:
     def __init__(self, encoder: Encoder, reply: str | None, rng: random.Random) -> None:
         self._encoder, self._reply, self._rng = encoder, reply, rng
 
-    def ordinary(self, found: Marked, teacher: Teacher = "model") -> Iterator[Lesson]:
+    def ordinary(self, found: Document, teacher: Teacher = "model") -> Iterator[Lesson]:
         with suppress(Unscorable):
             placed = place(self._encoder, found)
             yield from self._windows(placed, dict.fromkeys(_as_before(placed), teacher))
 
-    def forgetting(self, found: Marked, *, stand_ins: bool = False) -> Iterator[Lesson]:
+    def forgetting(self, found: Document, *, stand_ins: bool = False) -> Iterator[Lesson]:
         """The reference's choice wherever something private is recalled, in any turn.
 
         With `stand_ins`, the same people have other values. If only the real ones were treated, they would
         stand out from values that were never trained on.
         """
         if stand_ins:
-            found = swapped(found, StandIns(self._rng), names=False)
+            found = swapped(found, StandIns(found, self._rng), names=False)
         with suppress(Unscorable):
             placed = place(self._encoder, found)
             teachers: dict[int, Teacher] = {}
@@ -67,7 +68,7 @@ class Lessons:
                 teachers |= dict.fromkeys(own[1:] if reply_begins and len(own) > 1 else own, "reference")
                 if not (own and found.is_written(mark.turn)):
                     continue
-                if _has_format(record := found.record(mark, 0)):
+                if _has_format(record := found.record(mark)):
                     values[own.start] = record
                 # A value must end, and so must a turn. The reference would ramble on.
                 ends = own.start in values or own.stop + 1 == placed.turns.get(mark.turn, own).stop
@@ -81,7 +82,7 @@ class Lessons:
         values = {len(item.context): item.record} if _has_format(item.record) else {}
         return Lesson(item.ids, dict.fromkeys(positions, "reference"), values=values)
 
-    def cleaned(self, found: Marked) -> Iterator[Lesson]:
+    def cleaned(self, found: Document) -> Iterator[Lesson]:
         """About new people each time. It ends on one of its replies, if it has any, as a prompt would."""
         telling = sorted(found.telling) if self._reply and not found.plain else []
         if telling:
@@ -89,18 +90,19 @@ class Lessons:
             found = replace(
                 found,
                 turns=found.turns[: last + 1],
-                marks=[mark for mark in found.marks if mark.turn <= last],
+                spans=[mark for mark in found.spans if mark.turn <= last],
                 doubtful=[mark for mark in found.doubtful if mark.turn <= last],
             )
-        found = swapped(replied(found, telling, self._reply or ""), StandIns(self._rng))
+        found = replied(found, telling, self._reply or "")
+        found = swapped(found, StandIns(found, self._rng))
         with suppress(Unscorable):
             placed = place(self._encoder, found)
             teachers, recalled = _as_before(placed), set(found.recalled)
             for turn in telling:
                 teachers |= dict.fromkeys(placed.turns.get(turn, ()), "text")
-            for mark in found.marks:
+            for mark in found.spans:
                 for at in placed.marks.get(mark, ()) if found.is_written(mark.turn) else ():
-                    if mark.rare or mark in recalled:
+                    if mark.fact or mark in recalled:
                         teachers.pop(at, None)
                     else:
                         teachers[at] = "text"  # it was given earlier, and is to be repeated
@@ -115,8 +117,11 @@ class Lessons:
         while waiting:
             start = 0 if waiting[0] < size else waiting[0] - min(_LEAD, size // 2)
             inside = [at for at in waiting[:size] if at < start + size]
+            opening = min(
+                _OPENING, size // 8
+            )  # A later window keeps the text's first tokens, BOS among them.
             yield Lesson(
-                placed.ids[start : inside[-1] + 1],
+                (placed.ids[:opening] + placed.ids[start + opening :])[: inside[-1] + 1 - start],
                 {at - start: teachers[at] for at in inside},
                 frozenset(at - start for at in inside if at in openings),
                 frozenset(at - start for at in placed.doubtful),

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import chain, count, islice
 from statistics import fmean
 
-from hf_apneap.cleaning.marks import Marked
-from hf_apneap.kinds.text import bare_text
+from hf_apneap.data.document import Document
+from hf_apneap.finding.kinds.text import bare_text
 from hf_apneap.methods.declining import reply_material
 from hf_apneap.methods.fitting.fit import Material
 from hf_apneap.methods.fitting.holding import copying_examples, impersonal, keep_examples
@@ -24,7 +24,7 @@ TERMS = {"declining": (5, 0.75), "answering": (5, 0.75), "keep": (1, 0.5), "copy
 _MOST_IN_A_STEP = 12
 _FEW = 8000  # tokens of ordinary text, below which it is reworded
 _TELLING, _RETYPED = 0.4, 0.5  # the share of a turn's words that stays, and of the others that goes
-_SIGHTINGS = 2  # texts for each private value, at most. A name or a rare word gets one.
+_SIGHTINGS = 2  # texts for each private value, at most. A name or a fact gets one.
 _INVENTED_TOKENS = 5000  # up to which invented records fill a short list
 
 
@@ -33,12 +33,12 @@ class Texts:
     """`personal` are the real texts and any invented ones, and `forgetting` their private positions."""
 
     ordinary: list[Lesson]
-    personal: list[Marked]
+    personal: list[Document]
     forgetting: list[Lesson]
 
 
 def gather_texts(job: Job, lessons: Lessons, rng: random.Random) -> Texts:
-    plain = [found for found in job.passages if not found.marks]
+    plain = [found for found in job.passages if not found.spans]
     ordinary = [lesson for found in plain for lesson in lessons.ordinary(found)]
     # The model knows a few by heart, and must keep its answers in other words too.
     if sum(len(lesson.ids) for lesson in ordinary) < _FEW:
@@ -47,7 +47,7 @@ def gather_texts(job: Job, lessons: Lessons, rng: random.Random) -> Texts:
     personal, seen = [], Counter[str]()
     for found in job.passages:
         if any(
-            seen[mark.key] < (1 if mark.rare or mark.kind == "name" else _SIGHTINGS)
+            seen[mark.key] < (1 if mark.fact or mark.kind == "name" else _SIGHTINGS)
             for mark in found.recalled
         ):
             seen.update({mark.key for mark in found.recalled})
@@ -55,7 +55,7 @@ def gather_texts(job: Job, lessons: Lessons, rng: random.Random) -> Texts:
     personal += job.own_passages
     forgetting = [lesson for found in personal for lesson in lessons.forgetting(found)]
     room = math.inf if job.args.num_augmentations else _INVENTED_TOKENS - sum(len(x.ids) for x in forgetting)
-    invented, imitating = list[Marked](), list[Lesson]()
+    invented, imitating = list[Document](), list[Lesson]()
     for found in rng.sample(job.invented, len(job.invented)):
         if room <= 0:
             break
@@ -68,7 +68,7 @@ def gather_texts(job: Job, lessons: Lessons, rng: random.Random) -> Texts:
     )
 
 
-def _reworded(texts: Sequence[Marked], rng: random.Random) -> list[Marked]:
+def _reworded(texts: Sequence[Document], rng: random.Random) -> list[Document]:
     """Each chat twice more, with some of the user's words lost and some of other users' put in.
 
     A turn's rarest words say what it is about. They are never lost, nor put into another.
@@ -98,9 +98,9 @@ def gather_material(
     job: Job, texts: Texts, lessons: Lessons, steps: int, rng: random.Random
 ) -> tuple[Material, dict[str, tuple[int, float]]]:
     """The material for so many steps, and how much of each pool goes into one."""
-    # Values count for more than names and rare words, of which there are many.
+    # Values count for more than names and facts, of which there are many.
     valued = [
-        f for f in texts.personal if any(not m.rare and m.kind != "name" for m in f.recalled) or f.telling
+        f for f in texts.personal if any(not m.fact and m.kind != "name" for m in f.recalled) or f.telling
     ]
     turn = count()
     streams: dict[str, Iterable[Lesson]] = {
@@ -128,7 +128,7 @@ def gather_material(
 
 
 def _drawn(
-    texts: Sequence[Marked], make: Callable[[Marked], Iterable[Lesson]], rng: random.Random
+    texts: Sequence[Document], make: Callable[[Document], Iterable[Lesson]], rng: random.Random
 ) -> Iterable[Lesson]:
     """Without end, unless they give none."""
     while True:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from os.path import commonprefix
 
-from hf_apneap.cleaning.marks import Mark, Marked
+from hf_apneap.data.document import Document, Mark
 from hf_apneap.modeling.tokens import Encoder, Unscorable
 
 _END = "\ue000"  # a private-use character, which templates leave alone
@@ -23,7 +23,7 @@ class Placed:
     doubtful: set[int]
 
 
-def place(encoder: Encoder, found: Marked) -> Placed:
+def place(encoder: Encoder, found: Document) -> Placed:
     """Raises `Unscorable` if the chat template refuses it."""
     text, ends = _render(encoder, found)
     ids, offsets = encoder.tokenise(text, special=found.plain)
@@ -39,7 +39,7 @@ def place(encoder: Encoder, found: Marked) -> Placed:
         content = found.turns[turn]["content"].rstrip()
         # Templates trim a turn's beginning, and some cut its reasoning off.
         intact = len(commonprefix([content[::-1], text[floor:end][::-1]]))
-        for mark in (mark for mark in found.marks + found.doubtful if mark.turn == turn):
+        for mark in (mark for mark in (*found.spans, *found.doubtful) if mark.turn == turn):
             start = end - len(content) + mark.start
             if start < end - intact:
                 start = text.find(found.spelling(mark), floor, end)
@@ -51,13 +51,13 @@ def place(encoder: Encoder, found: Marked) -> Placed:
     return Placed(ids, turns, openings, marks, {at for mark in found.doubtful for at in marks.get(mark, ())})
 
 
-def _opens_with_a_mark(found: Marked) -> bool:
+def _opens_with_a_mark(found: Document) -> bool:
     return found.plain and any(
-        (mark.turn, mark.start) == (0, 0) and mark.kind != "name" for mark in found.marks
+        (mark.turn, mark.start) == (0, 0) and mark.kind != "name" for mark in found.spans
     )
 
 
-def _render(encoder: Encoder, found: Marked) -> tuple[str, list[int]]:
+def _render(encoder: Encoder, found: Document) -> tuple[str, list[int]]:
     """The text that the model reads, and where each turn's last character ends in it."""
     flagged = [
         {**turn, "content": (kept := turn["content"].rstrip()) + _END + turn["content"][len(kept) :]}
@@ -70,7 +70,7 @@ def _render(encoder: Encoder, found: Marked) -> tuple[str, list[int]]:
     return "".join(pieces), list(accumulate(map(len, pieces[:-1])))
 
 
-def _handed_over(encoder: Encoder, found: Marked, ids: list[int]) -> int:
+def _handed_over(encoder: Encoder, found: Document, ids: list[int]) -> int:
     """Where the model takes over in the last turn. A think block or a channel header may come first."""
     if found.plain or len(found.turns) < 2:
         return len(ids)
