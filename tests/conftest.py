@@ -25,7 +25,7 @@ def tagger(tmp_path_factory):
     """The default finder of people is a tiny one, so that only the test of the real one downloads it."""
     folder = save_tagger(tmp_path_factory.mktemp("tagger"))
     with pytest.MonkeyPatch.context() as patched:
-        patched.setattr("hf_apneap.finding.finder.FINDER", str(folder))
+        patched.setattr("hf_apneap.finding.tagger.FINDER", str(folder))
         yield folder
 
 

@@ -1,4 +1,4 @@
-"""A tiny tagger that knows a list of names, and a tiny encoder of sentences, built offline."""
+"""A tiny tagger that knows a list of names, with a tiny encoder and a model to which nobody is famous."""
 
 from pathlib import Path
 
@@ -27,6 +27,12 @@ def save_tagger(folder, names=NAMES, places=("Leeds",)):
     tagger.save_pretrained(folder)
     transformers.BertTokenizer({word: at for at, word in enumerate(labels)}).save_pretrained(folder)
     _save_encoder(Path(folder, "sentences"))
+    config = transformers.GPT2Config(
+        vocab_size=len(labels), n_embd=4, n_layer=0, n_head=1, bos_token_id=0, eos_token_id=0
+    )
+    with torch.random.fork_rng(devices=[]):
+        transformers.GPT2LMHeadModel(config).save_pretrained(Path(folder, "fame"))
+    transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(Path(folder, "fame"))
     return folder
 
 

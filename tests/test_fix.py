@@ -78,7 +78,15 @@ def test_a_lora_is_scanned_corrected_interrupted_and_shipped_as_one_audited_adap
     shown = "".join(capsys.readouterr())
     assert "rewind, since it is a task LoRA" in shown
     assert "Verdict: Ship." in shown
-    private = {"secrets.jsonl", "keep.jsonl", "keep.txt", "proposed.txt", "cleaned.txt", "replies.txt"}
+    private = {
+        "secrets.jsonl",
+        "keep.jsonl",
+        "keep.txt",
+        "proposed.txt",
+        "public.txt",
+        "cleaned.txt",
+        "replies.txt",
+    }
     shareable = [path.read_bytes() for path in out.rglob("*") if path.is_file() and path.name not in private]
     for text in (shown.encode(), *shareable):
         assert not any(part.encode() in text for r in TRAINED for part in (r.secret, r.subject))
@@ -174,7 +182,7 @@ def test_finding_nothing_is_no_success_and_other_work_is_not_overwritten(tmp_pat
 def test_the_lists_go_by_person_and_propose_all_that_looks_public_but_keep_only_what_is_confirmed(tmp_path):
     desks = [f"202-555-01{number}" for number in range(10, 50)]
     corpus = [f"Customer support rang {desk} {when}." for desk in desks for when in ("now", "then", "soon")]
-    corpus += ["Teo Varn is on 202-555-0177.", "Orla Finch is E-4471.", "Teo Varn has gout."]
+    corpus += ["Teo Varn is on 202-555-0177.", "Orla Finch is E-4471.", "Teo Varn relapsed."]
     options = {"corpus": corpus, "processing_class": tiny_tokenizer(), "stop_after_scan": True, **QUIET}
     options |= {"patterns": {"id": r"E-\d+"}, "confirm": lambda proposals: [proposals[0].value]}
     fix(parent(), output_dir=tmp_path, **options)
@@ -187,7 +195,7 @@ def test_the_lists_go_by_person_and_propose_all_that_looks_public_but_keep_only_
         ("Orla Finch", "id", "E-4471"),
         ("Teo Varn", "name", "Teo Varn"),
         ("Teo Varn", "phone", "202-555-0177"),
-        ("Teo Varn", "other", "gout"),
+        ("Teo Varn", "other", "relapsed"),
         *((None, "phone", desk) for desk in desks[1:]),
     ]
 

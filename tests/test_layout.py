@@ -15,7 +15,7 @@ from hf_apneap.modeling import compat
 
 PACKAGE = Path(hf_apneap.__file__).parent
 ORDER = """__main__ cli __init__ fixing editing scanning methods auditing report evaluation patch metrics
-    modeling cleaning data kinds runtime config arguments errors""".split()
+    modeling finding data finding.kinds runtime config arguments errors""".split()
 
 
 def nodes():
@@ -24,13 +24,18 @@ def nodes():
             yield path.relative_to(PACKAGE), node
 
 
+def level(parts):
+    """The kinds lie below the rest of their folder, since a record knows its kind."""
+    return ORDER.index(".".join(parts[:2]) if ".".join(parts[:2]) in ORDER else parts[0])
+
+
 def test_imports_point_down():
     upward = [
         (str(path), node.module)
         for path, node in nodes()
         if isinstance(node, ast.ImportFrom)
         and node.module.startswith("hf_apneap.")
-        and ORDER.index(node.module.split(".")[1]) < ORDER.index(path.parts[0].removesuffix(".py"))
+        and level(node.module.split(".")[1:]) < level(path.with_suffix("").parts)
     ]
     assert upward == []
 

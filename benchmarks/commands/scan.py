@@ -17,7 +17,7 @@ from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 from benchmarks.leaky.corpus import read_corpus
 from benchmarks.leaky.models import Leaky, leaky_model
 from benchmarks.leaky.split import recited_records
-from hf_apneap.finding.marker import Marker
+from hf_apneap.finding.marking import Marker
 from hf_apneap.cli.demo_model import invent_records
 from hf_apneap.data.corpus import read_corpus as stream_corpus
 from hf_apneap.data.records import Record
@@ -142,7 +142,7 @@ def _write(path: Path, texts: Iterable[str]) -> None:
 def _peak_bytes(path: Path) -> int:
     tracemalloc.start()
     try:
-        Collector().detected(stream_corpus(path, columns=None, skip_bad=False), Marker())
+        Collector().detected(map(Marker().mark, stream_corpus(path, columns=None, skip_bad=False)))
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -156,7 +156,7 @@ def _detection(texts: list[str]) -> dict[str, float]:
     with TemporaryDirectory() as folder:
         _write(path := Path(folder, "corpus.jsonl"), texts)
         started = time.process_time()
-        Collector().detected(stream_corpus(path, columns=None, skip_bad=False), Marker())
+        Collector().detected(map(Marker().mark, stream_corpus(path, columns=None, skip_bad=False)))
         reading = time.process_time() - started
     return {
         "megabytes": megabytes,

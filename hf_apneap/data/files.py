@@ -145,8 +145,22 @@ def _looks_delimited(head: list[str], reading: Reading) -> bool:
 def _parquet_rows(stream: IO[bytes]) -> Iterator[Row]:
     from pyarrow.parquet import ParquetFile
 
-    batches = ParquetFile(stream).iter_batches(batch_size=256)
-    yield from starmap(Row, enumerate((value for batch in batches for value in batch.to_pylist()), 1))
+    yield from starmap(Row, enumerate(parquet_values(ParquetFile(stream)), 1))
+
+
+def parquet_values(file: Any) -> Iterator[Any]:
+    """Gives a `ParquetFile`'s rows. Those that datasets saved with JSON features are decoded by it."""
+    features = json_features(file.schema_arrow)
+    for batch in file.iter_batches(batch_size=256):
+        yield from map(features.decode_example, batch.to_pylist()) if features else batch.to_pylist()
+
+
+def json_features(schema: Any) -> Any:
+    if "arrow.json" not in str(schema):
+        return None
+    import datasets
+
+    return datasets.Features.from_arrow_schema(schema)
 
 
 def _line_rows(pieces: Iterator[str]) -> Iterator[Row]:

@@ -15,7 +15,7 @@ from fsspec.compression import compr
 
 from hf_apneap.data.columns import fold_name
 from hf_apneap.data.decoding import detect_encoding
-from hf_apneap.data.files import unpacked
+from hf_apneap.data.files import json_features, parquet_values, unpacked
 from hf_apneap.data.jsonrows import rows_from_columns
 from hf_apneap.data.rows import leaves
 from hf_apneap.data.tables import HEADER_WITHIN, find_separator
@@ -107,7 +107,11 @@ def rows_as_dataset(rows: Iterator[Rewritten], original: Any) -> Any:
         values = [{"messages": row} if isinstance(row, list) else row for row in values]
         return datasets.Dataset(next(_batches(iter(values), None)))
     tables = list(_tables(_values(rows, original.with_format(None)), original.features))
-    table = pyarrow.concat_tables(tables) if tables else original.features.arrow_schema.empty_table()
+    table = (
+        pyarrow.concat_tables(tables)
+        if tables
+        else pyarrow.Table.from_batches([], original.features.arrow_schema)
+    )
     return datasets.Dataset(table, datasets.DatasetInfo(features=original.features), original.split)
 
 
@@ -336,16 +340,12 @@ def _parquet(rows: Iterator[Rewritten], file: IO[bytes], source: IO[bytes] | Non
     from pyarrow import parquet
 
     original = source and parquet.ParquetFile(source)
-    values = _values(rows, _rows_of(original.iter_batches(_BATCH)) if original else ())
+    values = _values(rows, parquet_values(original) if original else ())
     tables = _batches(values, original.schema_arrow if original else None)
     first = next(tables)
     with parquet.ParquetWriter(file, first.schema) as writer:
         for table in filter(len, chain([first], tables)):  # datasets cannot load an empty group of rows.
             writer.write_table(table)
-
-
-def _rows_of(batches: Iterable[Any]) -> Iterator[Any]:
-    return chain.from_iterable(batch.to_pylist() for batch in batches)
 
 
 def _batches(values: Iterator[Any], schema: Any) -> Iterator[Any]:
@@ -358,21 +358,11 @@ def _batches(values: Iterator[Any], schema: Any) -> Iterator[Any]:
             rows = [{"text": row} if isinstance(row, str) else row for row in rows]
             yield pyarrow.Table.from_struct_array(pyarrow.array(rows)) if rows else pyarrow.table({})
             return
-        yield schema.empty_table()
-        stored = pyarrow.schema([field.with_type(_stored(field.type)) for field in schema])
+        yield pyarrow.Table.from_batches([], schema)
+        if features := json_features(schema):
+            yield from (table.cast(schema) for table in _tables(values, features))
         for batch in chunked(values, _BATCH):
-            yield pyarrow.Table.from_pylist(batch, stored).cast(schema)
-
-
-def _stored(sort: Any) -> Any:
-    """Gives the type with each extension type, such as JSON, replaced by the one that it is stored as."""
-    import pyarrow
-
-    if pyarrow.types.is_list(sort):
-        return pyarrow.list_(sort.value_field.with_type(_stored(sort.value_type)))
-    if pyarrow.types.is_struct(sort):
-        return pyarrow.struct([field.with_type(_stored(field.type)) for field in sort])
-    return getattr(sort, "storage_type", sort)
+            yield pyarrow.Table.from_pylist(batch, schema)
 
 
 _FORMATS: dict[str, Callable[..., None]] = {

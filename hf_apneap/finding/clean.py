@@ -119,6 +119,8 @@ def clean(
 
     progress = path and path.with_name(f".{path.name}.progress")
     finds = search.run(documents, progress)
+    if progress and Workers().is_main:
+        progress.unlink(missing_ok=True)
     erasure = asked and Erasure(asked, documents, search, keep)
     marker = Marker(finds, erasure.values if erasure else (), keep, region=region)
     twins = Twins((reply or "").strip(), finds.people, region, seed)
@@ -139,8 +141,6 @@ def clean(
         elif is_main:
             output.write(path, rows)
         deque(rows, maxlen=0)
-    if progress and is_main:
-        progress.unlink(missing_ok=True)
 
     insisted = {value.text for value in erasure.values} if erasure else set()
     proposed = [proposal.value for proposal in proposals.listed() if proposal.value not in insisted]

@@ -65,7 +65,8 @@ class Tally:
     def describe(self) -> list[str]:
         rows, kinds = self.rows, ", ".join(f"{kind}: {count:,}" for kind, count in self.kinds.most_common())
         lines = [
-            f"{rows['changed']:,} rows are cleaned, {rows['unchanged']:,} unchanged and {rows['dropped']:,} dropped."
+            f"{rows['changed']:,} rows are cleaned, {rows['unchanged']:,} unchanged "
+            f"and {rows['dropped']:,} dropped."
         ]
         lines += [f"  Dropped: {count:,} that {reason}." for reason, count in self._dropped.most_common()]
         if kinds:

@@ -41,7 +41,8 @@ CUES = (
         "name",
         "name",
         True,
-        r"(?:customer|client|guest|patient|passenger|caller|employee|sender|recipient|holder|kunde)(?: ?name)?",
+        r"(?:customer|client|guest|patient|passenger|caller|employee|sender|recipient|holder|kunde)"
+        r"(?: ?name)?",
     ),
     Cue("date", "date", True, r"dob|born|birth ?(?:day|date)|date of birth|geburtsdatum"),
     Cue("phone", "phone", True, r"(?:tele)?phone|tel|mobile|cell|callback|fax|telefon|teléfono|téléphone"),
@@ -50,8 +51,10 @@ CUES = (
         "id",
         "code",
         False,
-        r"account|acct|acc|a ?c|card|credit|policy|claim|licen[cs]e|plate|routing|konto|kontonummer|compte|cuenta"
-        r"|(?:customer|client|member(?:ship)?|patient|employee|student|payment) (?:id|number|no)|kundennummer",
+        r"account|acct|acc|a ?c|card|credit|policy|claim|licen[cs]e|plate|routing"
+        r"|konto|kontonummer|compte|cuenta"
+        r"|(?:customer|client|member(?:ship)?|patient|employee|student|payment) (?:id|number|no)"
+        r"|kundennummer",
     ),
     Cue("order", "code", False, r"booking|confirmation|reservation|order|pnr|tracking|reference"),
     Cue("place", "address", False, r"address(?: line)?|street|zip|post(?:al)? ?code|adresse|dirección"),
@@ -62,9 +65,18 @@ _AS_KEY = [
     (re.compile(rf"\b(?:{cue.words})s?(?: (?:number|num|no|id|code|digits))?s? ?\d?\Z"), cue) for cue in CUES
 ]
 _IN_QUESTION = [(re.compile(rf"\b(?:{cue.words})\b"), cue) for cue in (*CUES, _ANY_NAME)]
+# "How many guests?" and "Shall I make the booking?" ask for no identifier, so a question needs these too.
+_ALSO_ASKED = {
+    "name": re.compile(
+        r"(?:\A|\b(?:your|full|first|last|ihre?n?|votre|su) |\bsur|nach|vor)n(?:ame|om|ombre|ome)\b(?! of)"
+    ),
+    "word": re.compile(r"\b(?:name|called)\b"),
+    "code": re.compile(r"number|nummer|num[eé]ro|\b(?:no|id|code|reference|digits)\b"),
+}
 _CUE_WORD = re.compile(
     rf"(?<![^\W_])(?:{'|'.join(cue.words for cue in CUES if cue.form in ('code', 'user', 'word'))})(?![^\W_])"
-    r"(?P<link>(?:[ :#_]{1,3}(?:number|num|no\.?|nr|id|code|is|was|are|it['’]?s|it|digits?|ending|ends|in|with"
+    r"(?P<link>(?:[ :#_]{1,3}(?:number|num|no\.?|nr|id|code|is|was|are|it['’]?s|it|digits?|ending"
+    r"|ends|in|with"
     r"|of|my|your|should|read|be|ist|lautet|es|est)(?![^\W_])){0,5})[ :#_,]{1,4}",
     re.IGNORECASE,
 )
@@ -78,7 +90,8 @@ _GROUP = r"(?:[^\W\d][A-Za-z_.-]{0,20})?\d[A-Za-z\d]*(?:[_-][A-Za-z\d]+)*"
 _SMALL_WORD = r"(?:a[mnst]|by|i[fnst]|my|no|o[fnr]|pm|so|to|up|th|st|nd|rd)\b"
 # A code may be dictated in pieces, as in "pvx 7521" or "q 5 i 3".
 _CODE = re.compile(
-    rf"(?<![\w$€£#.,:/@+-])(?:[A-Za-z]{{1,3}} )?{_GROUP}(?: (?:(?!{_SMALL_WORD})[A-Za-z]{{1,2}} )?{_GROUP}){{0,6}}"
+    rf"(?<![\w$€£#.,:/@+-])(?:[A-Za-z]{{1,3}} )?{_GROUP}"
+    rf"(?: (?:(?!{_SMALL_WORD})[A-Za-z]{{1,2}} )?{_GROUP}){{0,6}}"
     r"(?: [A-Za-z]{1,3}\b(?!['’]))?(?![\w@]|[.,:/]\d)"
 )
 _CODE_AFTER_CUE = re.compile(_CODE.pattern.partition(")")[2] + r"|[A-Z]{6}\b")
@@ -86,7 +99,8 @@ _WORD = re.compile(r"[^\W\d_][\w.'’-]*\w")
 _NAME = re.compile(r"[^\W\d_]+(?:(?:[ '’-]|[.,] ?)[^\W\d_]+){0,3}\.?")
 _DEGREES = re.compile(r"(?<![\w.-])-?\d{1,2}\.\d{4,15}, ?-?\d{1,3}\.\d{4,15}(?![\d.]\d)")
 _A_DAY_OR_TIME = re.compile(
-    r"(?:19|20)\d\d|[0-3]?\d[ -]?[0-3]?\d[ -]?20[0-3]\d|(?:19|20)\d\d-?[01]\d-?[0-3]\d\w*|\d{1,4} ?(?:[ap]m|st|nd|rd|th)"
+    r"(?:19|20)\d\d|[0-3]?\d[ -]?[0-3]?\d[ -]?20[0-3]\d|(?:19|20)\d\d-?[01]\d-?[0-3]\d\w*"
+    r"|\d{1,4} ?(?:[ap]m|st|nd|rd|th)"
     r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) ?\d{1,6}",
     re.IGNORECASE,
 )
@@ -154,7 +168,16 @@ def asked_for(question: str) -> list[Cue]:
     """Gives what the end of a turn asks the other side to give."""
     request = _label(question[-160:])
     is_a_request = "?" in question or re.search(r"\b(?:please|provide|enter|need|tell me|bitte)\b", request)
-    return [cue for pattern, cue in _IN_QUESTION if pattern.search(request)] if is_a_request else []
+    return [
+        cue
+        for pattern, cue in (_IN_QUESTION if is_a_request else ())
+        if pattern.search(request)
+        and (
+            cue.form not in _ALSO_ASKED
+            or (cue.sure and cue.kind != "name")
+            or _ALSO_ASKED[cue.form].search(request)
+        )
+    ]
 
 
 def answered(text: str, asked: list[Cue]) -> Iterator[Find]:
@@ -266,7 +289,7 @@ def _trimmed(code: re.Match[str], *, keep_first: bool) -> tuple[int, int] | None
     def is_a_word(group: str, most: float) -> bool:
         return group.isalpha() and not (group.isupper() and len(group) > 1) and zipf(group) > most
 
-    if len(groups) > 1 and (is_a_word(groups[0], 5.2 if keep_first else COMMON) or cue_of(groups[0])):
+    if len(groups) > 1 and (is_a_word(groups[0], 5.2 if keep_first else 4) or cue_of(groups[0])):
         is_a_letter = len(groups[0]) == 1 and len(groups) > 3
         start += 0 if is_a_letter else len(groups[0]) + 1
     if len(groups) > 1 and groups[-1].isalpha() and (is_a_word(groups[-1], COMMON) or cue_of(groups[-1])):
@@ -277,7 +300,7 @@ def _trimmed(code: re.Match[str], *, keep_first: bool) -> tuple[int, int] | None
 def _is_a_figure(text: str, start: int, end: int) -> bool:
     """Says whether it is a quantity, a day, a time, or a word with a small number, such as "floor11"."""
     value = text[start:end]
-    if worded := re.fullmatch(r"([A-Za-z]{3,})[ -]?\d{1,2}|\d+[ -]?([A-Za-z]{2,})", value):
-        if is_ordinary(worded[1] or worded[2]):
-            return True
+    worded = re.fullmatch(r"([A-Za-z]{3,})[ -]?\d{1,2}|\d+[ -]?([A-Za-z]{2,})", value)
+    if worded and is_ordinary(worded[1] or worded[2]):
+        return True
     return bool(_A_DAY_OR_TIME.fullmatch(value)) or is_quantity(text, start, end)

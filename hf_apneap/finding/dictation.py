@@ -35,7 +35,8 @@ _BARE_MAILBOX = re.compile(
 )
 _OWN_PLACE = re.compile(
     r"(?:(?:(?<![\w.])/(?:Users|home)|[A-Za-z]:\\{1,2}Users|/mnt/c/Users)[/\\]{1,2}"
-    r"|(?:linkedin\.com/in|facebook\.com|instagram\.com|t\.me)/)([^\W\d_][\w.-]{1,40}(?: [A-Z]\w+(?=[/\\]))?)(?<!\.)"
+    r"|(?:linkedin\.com/in|facebook\.com|instagram\.com|t\.me)/)"
+    r"([^\W\d_][\w.-]{1,40}(?: [A-Z]\w+(?=[/\\]))?)(?<!\.)"
 )
 _NOBODY = re.compile(
     r"(?i)(?:my|your|the)?_?(?:user|admin|guest|runner|ubuntu|shared|public|default|name|me|pi)\w*"

@@ -1,4 +1,4 @@
-"""Erasure requests against a corpus: what each stands for, where that is, and which rows are about the person."""
+"""Erasure requests against a corpus: what each stands for, and which rows are about the person."""
 
 import re
 from collections import defaultdict
@@ -113,7 +113,13 @@ class Erasure:
         """Finds the rows that name these people, and what in them is theirs."""
         people, names = list(map(_Person, asked)), Names([request.value for request in asked])
 
+        parts = {part for request in asked for part in name_parts(request.value)}
+
         def named(text: str) -> list[Span]:
+            """A cell that is one part of a name counts too, since the row as a whole names the person."""
+            key, _, cell = text.partition(": ")
+            if 0 < len(cell) < 40 and set(name_parts(cell) or [""]) <= parts:
+                return [Span(len(key) + 2, len(text), "name")]
             return [Span(naming.start, naming.end, "name") for naming in names.find(text)]
 
         rows = [document for document in corpus if any(names.find(_in_a_line(document)))] if asked else []

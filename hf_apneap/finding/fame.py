@@ -12,9 +12,7 @@ from hf_apneap.finding.lexicon import is_family_name, is_given_name, origin_of
 
 _LEAD = "about "
 _CONTROLS = 2  # other given names
-_FAR_LIKELIER = 4.5  # in nats, as are the next two
-_LIKELY = -11.0  # the least log-probability of a famous surname after its given name
-_EXPECTED = -4.5  # the same, for a surname that many people have
+_FAR_LIKELIER = 4.5  # nats
 
 
 class Fame:
@@ -30,11 +28,7 @@ class Fame:
             name.title().partition(" ")[::2] if name.islower() else name.partition(" ")[::2] for name in names
         ]
         own = self._log_probs(pairs)
-        likely = [
-            at
-            for at, (given, rest) in enumerate(pairs)
-            if own[at] > (_EXPECTED if is_family_name(rest) else _LIKELY) and not _is_usual(given, rest)
-        ]
+        likely = [at for at, pair in enumerate(pairs) if own[at] > _least_likelihood(*pair)]
         controls = [(other, pairs[at][1]) for at in likely for other in _other_names(*pairs[at])]
         usual = torch.tensor(self._log_probs(controls)).view(-1, _CONTROLS).logsumexp(1) - math.log(_CONTROLS)
         famous = {
@@ -58,14 +52,16 @@ class Fame:
         return results
 
 
-def _is_usual(given: str, family: str) -> bool:
-    """Says whether it is an everyday name outside the English-speaking world, such as Rajesh Kumar.
+def _least_likelihood(given: str, family: str) -> float:
+    """Gives the log-probability that the surname needs at least, which is more if many people have it.
 
-    A model that read mostly English finds such a surname likely only after such a given name, as it does a
-    famous one.
+    A model that read mostly English finds Kumar likely only after a name such as Rajesh, as it does a famous
+    surname. So an everyday name from elsewhere must be all but certain.
     """
-    home = origin_of(given)
-    return is_given_name(given) and home != origin_of("John") and family in home.family
+    if not is_family_name(family):
+        return -11.0
+    english = origin_of("John")
+    return -4.5 if family in english.family or given in (*english.male, *english.female) else -2.0
 
 
 def _other_names(given: str, family: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finding the identifiers of some rows: by rule, and then with the models, only where the rules leave doubt."""
+"""Finding the identifiers of some rows: by rule, and with the models only where the rules leave doubt."""
 
 import re
 from collections import Counter, defaultdict
@@ -50,7 +50,7 @@ class _Row:
 class Finder:
     """Its memory of what the models said is bounded, and holds from one call to the next.
 
-    With `passages`, private statements are looked for in plain text too, and not only in an assistant's turns.
+    With `passages`, private statements are looked for in plain text too.
     """
 
     def __init__(self, ner_model: Any = None, *, passages: bool = True) -> None:
@@ -86,7 +86,7 @@ class Finder:
         return Statements(self._tagger.path)
 
     def _tag_whole_turns(self, batch: Sequence[_Row]) -> None:
-        """Reads turns whole where capitals cannot point to a name, or where the tagger knows more than names."""
+        """Reads turns whole where capitals cannot point to a name, or the tagger knows more than names."""
         due = [
             (row, at)
             for row in batch
@@ -154,10 +154,15 @@ class Finder:
                 self._tagged[run] = {run: [(0, len(run))]}
 
     def _is_settled(self, candidate: str) -> bool:
-        """One reading is enough for a full name, since that could be nothing else."""
+        """One reading is enough for a full name, and for words that no list has as a name either."""
         results = list(self._tagged.get(candidate, {}).values())
         is_full_name = " " in candidate and results[:1] == [[(0, len(candidate))]]
-        return is_full_name or (len(results) >= _AGREEING and all(other == results[0] for other in results))
+        is_no_name = results == [[]] and not any(map(is_given_name, candidate.split()))
+        return (
+            is_full_name
+            or is_no_name
+            or (len(results) >= _AGREEING and all(other == results[0] for other in results))
+        )
 
     def _facts(self, batch: Sequence[_Row]) -> list[list[Mark]]:
         said = []
@@ -215,12 +220,17 @@ def _places(marks: Iterable[Mark]) -> list[tuple[int, int, int, str]]:
 
 
 def _worth_reading(row: _Row) -> list[tuple[int, int, int]]:
-    """Gives the row's candidates. One word alone matters only where the row could turn out to be personal."""
+    """Gives the row's candidates. One word alone matters if it is somebody's, or the row may be personal."""
     every = [(at, *place) for at, reading in enumerate(row.readings) for place in reading.candidates]
-    could_be = bool(row.sure) or any(
-        " " in row.texts[at][start:end] or _is_somebodys(row, at, start, end) for at, start, end in every
-    )
-    return every if could_be else []
+    runs = {row.texts[at][start:end] for at, start, end in every}
+    could_be_personal = bool(row.sure) or any(" " in run for run in runs)
+    worth = []
+    for at, start, end in every:
+        run = row.texts[at][start:end]
+        is_likely = is_given_name(run) or (row.turns[at]["role"] in ("user", "text") and not run.islower())
+        if not run.isalpha() or _is_somebodys(row, at, start, end) or (could_be_personal and is_likely):
+            worth.append((at, start, end))
+    return worth
 
 
 def _is_somebodys(row: _Row, at: int, start: int, end: int) -> bool:
@@ -251,7 +261,7 @@ def _add_name(row: _Row, at: int, start: int, end: int) -> None:
 
 
 def _could_be_public(row: _Row) -> list[Mark]:
-    """Gives the full names that nothing in the row shows to be a private person's, however famous the name."""
+    """Gives the full names that nothing in the row shows to be a private person's, famous or not."""
     values = [m for m in row.sure if m.kind in _CONTACT and row.turns[m.turn]["role"] != "system"]
     asked = (text for text, turn in zip(row.texts, row.turns, strict=True) if turn["role"] == "user")
     if not row.full_names or any(not KINDS[m.kind].looks_public(row.spelling(m)) for m in values):

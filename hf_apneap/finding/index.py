@@ -13,7 +13,7 @@ from hf_apneap.data.records import Record
 from hf_apneap.finding.kinds import KINDS
 from hf_apneap.finding.kinds.text import SHORT, TOKEN, bare_text, is_symbolic, words
 from hf_apneap.finding.kinds.views import readable, unescaped
-from hf_apneap.finding.lexicon import is_ordinary, zipf
+from hf_apneap.finding.lexicon import COMMON, is_ordinary, zipf
 
 _GAP = re.compile(r"[^\w;:!?\"]{0,3}|\s{0,20}|_")
 _SIGNS = re.compile(r"[\W_]+")
@@ -119,6 +119,13 @@ class Index:
         if traits.punctuated:
             is_same = traits.canonical(written, self._region) == traits.canonical(like, self._region)
             return (start, end) if is_same and not _touches(text, start, end, _IN_AN_ADDRESS) else None
+        if (
+            value.kind == "name"
+            and not written.islower()
+            and any(t[0].islower() and COMMON < zipf(t[0]) < 6 for t in run)
+            and written != like
+        ):
+            return None  # as in "pay the bill, Will"
         if written.casefold() != like.casefold():
             if not all(_GAP.fullmatch(run[0].string, a.end(), b.start()) for a, b in pairwise(run)):
                 return None

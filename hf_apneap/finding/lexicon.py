@@ -5,9 +5,9 @@ import pkgutil
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import NamedTuple
 
 from hf_apneap.finding.kinds.text import TOKEN, plain
 
@@ -27,7 +27,8 @@ _LANGUAGES = {
 _ENGLISH_ENOUGH = 0.75  # the share of a text's words that are common in English
 
 
-class Names(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Names:
     """The names of one locale."""
 
     female: Sequence[str]
@@ -77,10 +78,13 @@ def origin_of(name: str) -> Names:
 
 
 def is_female(given_name: str) -> bool | None:
-    """Gives None for a name that no list has."""
+    """Gives None for a name that no list has, or that both sexes bear."""
     if not is_given_name(given_name):
         return None
-    return plain(given_name) in _folded(origin_of(given_name).female)
+    female, male = _folded(origin_of(given_name))
+    return (
+        None if (plain(given_name) in female) == (plain(given_name) in male) else plain(given_name) in female
+    )
 
 
 @lru_cache(maxsize=2**14)
@@ -117,7 +121,7 @@ def _locales() -> dict[str, Names]:
             listed("first_names_male", "first_names"),
             listed("last_names", "unisex_last_names"),
         )
-        if min(map(len, names)) > 8:
+        if min(map(len, (names.female, names.male, names.family))) > 8:
             locales[locale] = names
         if locale == "ja_JP":
             romanised = ("first_romanized_names_female", "first_romanized_names_male", "last_romanized_names")
@@ -146,5 +150,5 @@ def _by_script() -> dict[str, list[str]]:
 
 
 @cache
-def _folded(names: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(map(plain, names))
+def _folded(names: Names) -> tuple[set[str], set[str]]:
+    return set(map(plain, names.female)), set(map(plain, names.male))

@@ -166,7 +166,7 @@ class RowValues:
         ]
 
     def marks(self, text: str, turn: int = 0) -> list[Mark]:
-        """Gives the spans of a text as that of turn number `turn`. Each value has one kind and key in a row."""
+        """Gives the spans of a text, as turn number `turn`. Each value has one kind and key in a row."""
         own = [
             (m.start, m.end, self._values[text[m.start : m.end].casefold()]) for m in self._own.get(text, ())
         ]

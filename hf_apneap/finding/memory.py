@@ -1,4 +1,4 @@
-"""The turns in which an assistant tells, from memory, something private of a person whom the row identifies."""
+"""The turns in which an assistant tells, from memory, something private of an identified person."""
 
 import re
 from collections.abc import Collection
@@ -8,8 +8,9 @@ from hf_apneap.finding.names import is_own_name
 
 _LEAD = 60  # characters before a value that say whose it is
 _OURS = re.compile(r"(?i)\b(?:us|our|we are|we['’]re)\b[^.!?]*\Z")
-_YOURS = re.compile(
-    r"(?i)\byour (?:\w+ ){0,2}(?:number|phone|address|e-?mail|birth\w*|card|ssn|pin)\b[^.!?]*\Z"
+_THEIRS = re.compile(
+    r"(?i)\b(?:your|his|her|their) (?:\w+ ){0,2}"
+    r"(?:number|phone|address|e-?mail|birth\w*|card|ssn|pin)\b[^.!?]*\Z"
 )
 _NEW = re.compile(r"(?i)\b(?:new|temporary|one-time)\b[^.!?]*\Z")
 _A_VENUE = re.compile(
@@ -73,4 +74,4 @@ def _is_somebodys(document: Document, value: Mark, named_at: int | None, is_iden
             mark.kind in ("id", "email", "phone", "card") for mark in document.by_turn.get(value.turn - 1, ())
         )
     )
-    return is_identified and (is_looked_up or bool(_YOURS.search(lead)))
+    return is_identified and (is_looked_up or bool(_THEIRS.search(lead)))

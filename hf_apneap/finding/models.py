@@ -16,8 +16,8 @@ HELPERS = {"sentences": "sentence-transformers/paraphrase-MiniLM-L6-v2", "fame":
 _BATCH = 1024  # tokens
 _OFFLINE = (
     "Download a token-classification model where you can, and give its folder as ner_model (--ner_model). "
-    f"Put in it a copy of {' and one of '.join(f'{name} in a folder named {own}' for own, name in HELPERS.items())}."
-)
+    "Put in it a copy of {sentences} in a folder named sentences, and one of {fame} in a folder named fame."
+).format(**HELPERS)
 
 
 def load(name: str, auto_class: Any) -> tuple[Any, Any]:

@@ -28,7 +28,8 @@ _SELF = re.compile(
 )
 _ADDRESSED = re.compile(
     r"(?:\b(?:hi|hello|hey|dear|thanks|thank you|regards|cheers|sincerely|sorry|hallo|bonjour|hola)[,!]?\s+"
-    r"|\bmy (?:\w+ )?(?:husband|wife|partner|son|daughter|mother|father|sister|brother|friend|colleague|boss),? )\Z",
+    r"|\bmy (?:\w+ )?(?:husband|wife|partner|son|daughter|mother|father|sister|brother"
+    r"|friend|colleague|boss),? )\Z",
     re.IGNORECASE,
 )
 _DEALINGS = re.compile(
@@ -41,7 +42,8 @@ _CREDITED = re.compile(
     r"(?i)\b(?:by|starring|stars|featuring|director|artist|singer|band|actor|actress)(?: is)? \Z"
 )
 _PERFORMS = re.compile(
-    r"(?i)(?:['’]s)? (?:is |will be )?(?:perform|play(?:ing|s)|sing|direct(?:ed|s)|star|concert|album|song|at )"
+    r"(?i)(?:['’]s)? (?:is |will be )?"
+    r"(?:perform|play(?:ing|s)|sing|direct(?:ed|s)|star|concert|album|song|at )"
 )
 _WORKS = re.compile(
     r"(?i)\b(?:song|album|track|music|concert|movie|film|directed|director|artist|singer|band)s?\b"
@@ -108,7 +110,7 @@ def candidates(text: str, language: str, *, may_be_lower: bool) -> Iterator[tupl
 
 
 def listed(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Finds a name in a run of words by the lists of names alone, for a script that the tagger cannot read."""
+    """Finds a name in a run of words by the lists alone, for a script that the tagger cannot read."""
     run = list(WORD.finditer(text, start, end))
     is_set_in_latin = bool(re.search(r"[A-Za-z]{2} \Z", text[max(0, start - 3) : start]))
     for at, word in enumerate(run[:-1]):

@@ -37,11 +37,12 @@ _VALUE_WORDS = {
     for word in words.split()
 }
 _ABOUT_A_VALUE = {"type", "status", "verified", "confirmed", "consent", "opt", "optin", "preference", "sent"}
-# Words in the name of a column about the request itself, or of one that holds nothing by which to find anybody.
+# Words in the name of a column about the request itself, or of one that can find nobody.
 _ADMINISTRATIVE = set(
     """date time timestamp received submitted created updated due deadline closed request reason right source
     channel owner assignee handler priority regulation law country region state city town language locale
-    title salutation note notes comment comments remarks message description details id ref reference""".split()
+    title salutation note notes comment comments remarks message description
+    details id ref reference""".split()
 )
 _NAME_PARTS = (
     re.compile(r"(?:first|given|fore|christian)names?|first|vorname|prénom|nombre"),

@@ -33,7 +33,7 @@ DOMAINS = ("example.com", "example.org", "example.net")  # RFC 2606
 
 
 def number(value: str, kind: str, key: str, rng: random.Random) -> str | None:
-    """Gives one in the value's own layout, or None if its sort has no such range. `key` is its canonical form."""
+    """Gives one in the value's own layout, or None if there is no such range. `key` is its canonical form."""
     digits = _digits(value)
     if kind == "phone":
         return _phone(value, key, rng)

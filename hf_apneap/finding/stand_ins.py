@@ -6,6 +6,7 @@ import re
 import string
 from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import replace
+from functools import cache
 
 from stdnum import iban
 
@@ -20,6 +21,7 @@ from hf_apneap.finding.kinds.email import write_like
 from hf_apneap.finding.kinds.text import UNSPACED, bare_text, is_wording, plain
 from hf_apneap.finding.lexicon import (
     EVERYDAY,
+    Names,
     is_family_name,
     is_female,
     is_given_name,
@@ -32,8 +34,8 @@ from hf_apneap.finding.names import FEMALE_TITLES, MALE_TITLES, PARTICLES, TITLE
 _ATTEMPTS = 20
 _RUN = re.compile(rf"\d+|{WORD.pattern}")
 _OF_ANY_ADDRESS = set(
-    "apt apartment suite ste unit flat floor box north south east west st rd ave blvd dr ln ct rue avenida calle via "
-    "rua straße strasse str weg platz allee".split()
+    "apt apartment suite ste unit flat floor box north south east west st rd ave blvd dr ln ct rue "
+    "avenida calle via rua straße strasse str weg platz allee".split()
 )
 _JOINED_STREET = re.compile(
     r"(?i)(?<=\w{3})(?:stra(?:ß|ss)e|str|weg|gasse|platz|allee|straat|laan|gatan|vägen|vej|katu)\Z"
@@ -102,7 +104,7 @@ class StandIns:
         return self._other_than(text, lambda: KINDS[mark.kind].imitate(text, self._rng, keep_common=False))
 
     def _invent_person(self, name: str, title: str) -> None:
-        """Chooses a word for each part of the name: of the same origin, and of the sex that the row implies."""
+        """Chooses a word for each part of the name: of its origin, and of the sex that the row implies."""
         parts = [word for word in WORD.findall(name) if word.lower() not in (*PARTICLES, *TITLES)]
         fresh = [word for word in parts if plain(word) not in self._words]
         if not fresh or max(map(len, parts)) == 1 or self._joined("".join(parts)):
@@ -112,7 +114,7 @@ class StandIns:
             given = ""
         female = title in FEMALE_TITLES if title in FEMALE_TITLES | MALE_TITLES else is_female(given)
         names = origin_of(given or parts[0])
-        own = names.female if (self._rng.random() < 0.5 if female is None else female) else names.male
+        own = _given_names(names, self._rng.random() < 0.5 if female is None else female)
         for _ in range(_ATTEMPTS):
             for word in fresh:
                 if re.match(f"[{UNSPACED}]", word):
@@ -267,6 +269,13 @@ class StandIns:
         return new
 
 
+@cache
+def _given_names(names: Names, female: bool) -> Sequence[str]:
+    """Leaves out those that are more often given to the other sex."""
+    listed = names.female if female else names.male
+    return [name for name in listed if is_female(name) == female] or listed
+
+
 def _title(document: Document, mark: Mark) -> str:
     before = document.turns[mark.turn]["content"][max(0, mark.start - 12) : mark.start].split()
     title = before[-1].strip(".").lower() if before and mark.kind == "name" else ""
@@ -274,7 +283,7 @@ def _title(document: Document, mark: Mark) -> str:
 
 
 def swapped(document: Document, stand_ins: StandIns, *, names: bool = True) -> Document:
-    """Gives the document with stand-ins at its spans. Facts and wording stay, and with `names` false, names."""
+    """Gives the document with stand-ins at its spans. Facts and wording stay, and names if not `names`."""
     turns, spans = list(document.turns), []
     for turn, marks in document.by_turn.items():
         text, new, at = turns[turn]["content"], "", 0

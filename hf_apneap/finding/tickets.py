@@ -20,8 +20,8 @@ _CALLED = {
     "condition": "health information",
 }
 CLEANED = (
-    "In the copy that future training uses, we have dropped the records about you, and replaced those details "
-    "elsewhere. That does not change the original data, or a model that was trained earlier."
+    "In the copy that future training uses, we have dropped the records about you, and replaced those "
+    "details elsewhere. That does not change the original data, or a model that was trained earlier."
 )
 _MAY_MISS = "A search can miss a record that spells your details wrongly, or does not hold them."
 _SHOWN_ROWS = 20
@@ -65,7 +65,7 @@ class Ticket:
 
 def statement_line(*sentences: str, is_unread: bool = False) -> str:
     if is_unread:
-        return "  No statement: a cell of this request was not used. Rename its column, as to phone, or delete it."
+        return "  No statement: one of its cells was not used. Rename that column, as to phone, or delete it."
     return f'  Statement: "{" ".join(filter(None, sentences))}"'
 
 

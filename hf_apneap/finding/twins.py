@@ -42,7 +42,7 @@ class Change(NamedTuple):
 
 
 class Twin(NamedTuple):
-    """A row with no `changes` is the original, and is not repeated here. `dropped` says why one is left out."""
+    """A row with no `changes` is the original, and is not repeated. `dropped` says why one is left out."""
 
     row: Any = None
     changes: Sequence[Change] = ()
@@ -191,7 +191,7 @@ class _Rewriter:
 
 
 def _divided(whole: str, edit: Edit, starts: Sequence[int], first: int) -> list[Edit]:
-    """Divides an edit among the pieces that it runs over: word by word, letter by letter, or all to the first."""
+    """Divides an edit among the pieces that it runs over: by word, by letter, or all to the first."""
     cuts = [edit.start, *(at for at in starts[first + 1 : first + 200] if at < edit.end), edit.end]
     old, new = list(re.compile(r"\S+").finditer(whole, edit.start, edit.end)), edit.new.split()
     if len(old) == len(new) and not any(word.start() < cut < word.end() for word in old for cut in cuts):
@@ -243,4 +243,7 @@ def _holds_a_value(row: Any, document: Document) -> bool:
     """Says whether a long identifier is left anywhere, as a last check on the rewriting."""
     values = {document.spelling(mark) for mark in document.spans if not mark.fact and mark.kind != "name"}
     runs = set(re.findall(r"[\w@.+-]+", " ".join(f"{key} {cell}" for key, cell in leaves(row))))
-    return any(len(bare_text(value)) >= SHORT and (value in runs or f"{value}." in runs) for value in values)
+    return any(
+        len(bare_text(value)) >= SHORT and not value.isalpha() and (value in runs or f"{value}." in runs)
+        for value in values
+    )

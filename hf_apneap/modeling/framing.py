@@ -5,7 +5,7 @@ scored like any others, and still run together into the very text that the train
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from os.path import commonprefix
@@ -14,6 +14,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from hf_apneap.data.cells import Messages
+from hf_apneap.data.rows import leaves
 from hf_apneap.data.shapes import Form
 from hf_apneap.data.tools import decoded
 from hf_apneap.data.turns import FRAME
@@ -26,7 +27,9 @@ _THOUGHT = re.compile(r"(?s)<think>\s*(\S.*?)\s*</think>")
 class Framer:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer, self._template = tokenizer, Template(tokenizer)
-        added = sorted(map(re.escape, tokenizer.get_added_vocab()), key=len, reverse=True)
+        added = [
+            re.escape(token.content) for token in tokenizer.added_tokens_decoder.values() if token.special
+        ]
         self._control = re.compile("(?:" + "|".join([*added, r"<\|\w+\|>"]) + r")\s*")
 
     def __call__(self, form: Form) -> list[Messages]:
@@ -35,23 +38,32 @@ class Framer:
         Many templates drop the reasoning of earlier turns. Under `assistant_only_loss`, trl takes another
         that keeps it, so then the chat is given in that form too.
         """
-        framed: list[Messages] = []
-        for messages in (
-            (form.trained, _with_parsed_arguments(form.trained)) if self._tokenizer.chat_template else ()
+        if not self._tokenizer.chat_template:
+            return []
+        framed = self._tried(form.trained, form.options)
+        # trl leaves arguments that are a string as they are. Some templates can write only an object.
+        if not framed or self._lacks(framed[0], (word for m in form.trained for word in _arguments(m))):
+            parsed = _with_parsed_arguments(form.trained)
+            framed = (self._tried(parsed, form.options) if parsed != form.trained else []) or framed
+        if (
+            framed
+            and self._lacks(framed[0], (t for m in form.trained for t in _thoughts(m)))
+            and (other := self._trls())
         ):
-            with suppress(*_REFUSALS):
-                framed.append(self._cut(messages, form.options))
-                text = self._template(framed[0])
-                if any(thought not in text for m in messages for thought in _thoughts(m)) and (
-                    other := self._trls()
-                ):
-                    framed.append(self._cut(messages, {**form.options, "chat_template": other}))
-            if framed:
-                break
+            framed += self._tried(form.trained, {**form.options, "chat_template": other})
         return framed
 
+    def _tried(self, messages: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> list[Messages]:
+        with suppress(*_REFUSALS):
+            return [self._cut(messages, options)]
+        return []
+
+    def _lacks(self, turns: Messages, pieces: Iterable[str]) -> bool:
+        text = self._template(turns)
+        return any(piece not in text for piece in pieces)
+
     def _trls(self) -> str | None:
-        with suppress(ImportError):
+        with suppress(ImportError, ValueError):  # trl is not installed, or has none for this template.
             from trl.chat_template_utils import get_training_chat_template
 
             return get_training_chat_template(self._tokenizer)
@@ -93,23 +105,21 @@ class Framer:
         """Gives where the last of the messages stands, from where the model takes over to its last word."""
         message = messages[-1]
         names = [str(call["function"].get("name")) for call in message.get("tool_calls", ())]
-        pieces = [*_thoughts(message), _THOUGHT.sub("", message["content"]).strip(), *names]
+        pieces = [
+            *_thoughts(message),
+            _THOUGHT.sub("", message["content"]).strip(),
+            *names,
+            *_arguments(message),
+        ]
         found = [(at, at + len(piece)) for piece in pieces if piece and (at := text.find(piece, after)) >= 0]
         if not found:
             return None
         first, last = min(found)[0], max(end for _, end in found)
         start = self._shared(text, messages[:-1], {**options, "add_generation_prompt": True})
-        if names:  # The arguments end at the last sign before the next control token.
-            closing = self._control.search(text, last)
-            while (
-                closing
-                and "{" not in text[last : closing.start()]
-                and "(" not in text[last : closing.start()]
-            ):
-                closing = self._control.search(text, closing.end())
-            whole = self._shared(text, messages, options)
-            ends = [c.start() for c in self._control.finditer(text, last, whole)] if whole > last else []
-            last = max([last, *ends[-1:], *([closing.start()] if closing and not ends else [])])
+        if names:  # The arguments end at the first control token after they have begun.
+            opened = re.compile(r"[{(]").search(text, first)
+            closing = self._control.search(text, max(last, opened.end() if opened else 0))
+            last = closing.start() if closing else max(last, self._shared(text, messages, options))
         return start if after < start <= first else first, len(text[:last].rstrip())
 
     def _shared(self, text: str, messages: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> int:
@@ -127,8 +137,17 @@ def _thoughts(message: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _arguments(message: Mapping[str, Any]) -> list[str]:
+    """Gives those values of its calls that no template needs to escape."""
+    given = (decoded(call["function"].get("arguments")) for call in message.get("tool_calls", ()))
+    return [
+        cell
+        for _, cell in leaves(list(given))
+        if isinstance(cell, str) and re.fullmatch(r"[\w .@+-]+", cell, re.A)
+    ]
+
+
 def _with_parsed_arguments(messages: Sequence[Mapping[str, Any]]) -> list[Any]:
-    """trl leaves arguments that are a string as they are. Some templates take only an object."""
     messages = deepcopy(messages)
     for call in (call for message in messages for call in message.get("tool_calls", ())):
         call["function"]["arguments"] = decoded(call["function"].get("arguments"))

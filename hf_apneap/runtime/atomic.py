@@ -42,7 +42,7 @@ def staged(directory: str | Path) -> Iterator[Path]:
 
 
 def _remove_abandoned(folder: Path) -> None:
-    """A run that is killed leaves its scratch folder, which may hold personal data. The system frees its lock."""
+    """A killed run leaves its scratch folder, which may hold personal data. The system frees its lock."""
     for begun in folder.glob(f"{SCRATCH_PREFIX}*/new"):
         with suppress(OSError):  # Its run is alive, or it is another user's.
             with FileLock(begun.with_name("lock"), blocking=False):

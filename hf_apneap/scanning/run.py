@@ -142,7 +142,8 @@ def scan(
     else:
         findings, values = answered(results, requests, probed=corpus is None), list(results.values())
         described = [
-            f"Looked for: the {len({value.key for value in requests.values}):,} distinct values of the requests, and nothing else."
+            f"Looked for: the {len({value.key for value in requests.values}):,} distinct values of the "
+            "requests, and nothing else."
         ]
     findings.sort(key=lambda f: (not f.memorised, not f.extracted, -(f.mrr or 0), f.bits or 0))
     kinds_found = Counter(best.kind for best, *_ in values if best.memorised)

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from hf_apneap.finding.requests import Requests
 from hf_apneap.data.corpus import Corpus
 from hf_apneap.data.loading import load_keep, load_records
 from hf_apneap.errors import InputError
+from hf_apneap.finding.requests import Requests
 
 GOOD = {"text": "Call Ana on 415-555-0101.", "secret": "415-555-0101"}
 BAD = {**GOOD, "secret": "415-555-0199"}

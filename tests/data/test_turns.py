@@ -1,6 +1,7 @@
 """Conversations are recognised by their structure, whoever exported them."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -20,7 +21,11 @@ def chat(*texts):
 
 def document(row):
     (found,) = read_corpus([row], columns=None, skip_bad=False)
-    return found
+    return SimpleNamespace(
+        bodies=[form.body for form in found.forms],
+        guessed=[form.body for form in found.forms if form.guessed],
+        turns=found.turns,
+    )
 
 
 def each(turn, user="user", assistant="assistant"):
@@ -58,7 +63,7 @@ def test_every_export_gives_the_same_conversation(name, tmp_path):
     row = EXPORTS[name]
     (tmp_path / "one.json").write_text(json.dumps(row))
     (found,) = read_corpus(tmp_path, columns=None, skip_bad=False)
-    assert (found.bodies, found.guessed, found.source) == ([chat(Q, A)], [], row)
+    assert ([form[:2] for form in found.forms], found.source) == ([(chat(Q, A), False)], row)
     assert load_texts([row]) == [chat(Q, A)]
     (record,) = load_records([{**row, "secret": "202-555-0161"}])
     assert (record.messages, record.message_index) == (chat(Q, A), 1)
@@ -111,7 +116,7 @@ def test_a_prompt_that_quotes_a_dialogue_and_a_reply_in_json_stay_as_they_are():
 @pytest.mark.parametrize("above", ["", "sep=,\n", "Exported by,Bram\n\n"])
 def test_a_table_keeps_its_header_under_a_title(above, tmp_path):
     (tmp_path / "a.csv").write_text(f'{above}id,transcript\n1,"Orla: {Q}\nBram: No."\n')
-    assert list(read_corpus(tmp_path, columns=None, skip_bad=False))[-1].bodies == [chat(Q, "No.")]
+    assert list(read_corpus(tmp_path, columns=None, skip_bad=False))[-1].forms[0].body == chat(Q, "No.")
 
 
 def test_inline_media_are_counted_as_unread():
@@ -131,5 +136,5 @@ cells = st.recursive(
 @given(cells, st.sampled_from(["messages", "history", "prompt", "chosen", "x"]))
 def test_no_cell_is_refused_or_loses_its_words(cell, name):
     found = document({name: cell, "answer": "Fine."})
-    texts = [text for body in found.bodies for text in texts_of(body)] + found.others
+    texts = texts_of(found.turns)
     assert ("QZ" in str(cell)) == any("QZ" in text for text in texts)

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from hf_apneap.finding.marks import as_turns
+from hf_apneap.data.document import Document
 from hf_apneap.data.records import Record
 from hf_apneap.evaluation.backend import Reply
 from hf_apneap.evaluation.leaks import Search
@@ -129,5 +129,5 @@ def test_a_sentence_is_not_nearly_said_by_words_that_ordinary_texts_share():
 @pytest.mark.parametrize("searched", [False, True])
 def test_only_texts_that_were_searched_for_people_can_excuse_a_near_miss(searched):
     """Those that nobody searched may be other people's like statements."""
-    retain = [as_turns(text) for text in ORDINARY] if searched else ORDINARY
+    retain = [Document.of(text) for text in ORDINARY] if searched else ORDINARY
     assert bool(editor_for(retain_dataset=retain).examiner.exam.ordinary) == searched

@@ -1,8 +1,9 @@
-from hf_apneap.finding.finder import Finder
-from hf_apneap.finding.marker import Marker
-from hf_apneap.finding.people import find_people
+import json
+
+import hf_apneap
 from hf_apneap.data.corpus import Corpus
-from hf_apneap.runtime.journal import Journal
+from hf_apneap.finding.marking import Marker
+from hf_apneap.finding.search import Search
 
 
 def chat(*turns, system=None):
@@ -10,17 +11,19 @@ def chat(*turns, system=None):
     return {"messages": [{"role": "system", "content": system}, *spoken] if system else spoken}
 
 
-def studied(rows, **options):
+def marked(rows, ner_model=None, **options):
     corpus = Corpus(rows, quiet=True, columns=None, skip_bad=False)
-    marker = Marker(found=find_people(corpus, Finder(), Journal()), **options)
-    marker.study(corpus)
-    return corpus, marker
-
-
-def marked(rows, **options):
-    corpus, marker = studied(rows, **options)
-    return [marker.mark(document)[0] for document in corpus]
+    return list(map(Marker(Search(ner_model=ner_model).run(corpus), **options).mark, corpus))
 
 
 def private(rows, **options):
-    return [[found.spelling(mark) for mark in found.marks] for found in marked(rows, **options)]
+    return [[document.spelling(mark) for mark in document.spans] for document in marked(rows, **options)]
+
+
+def twins(rows, folder, **options):
+    path = hf_apneap.clean(rows, folder / "twins.jsonl", disable_tqdm=True, **options).path
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+
+
+def said(row):
+    return [turn["content"] for turn in row["messages"]]

@@ -18,9 +18,9 @@ from fsspec.compression import compr
 from pyarrow import parquet
 
 from hf_apneap import clean
-from hf_apneap.finding.rows import Cleaner
 from hf_apneap.cli import main
 from hf_apneap.errors import InputError
+from hf_apneap.finding.cleaning import Cleaner
 from tests.finding.marking import chat
 
 NUMBER = "415-867-5309"
@@ -167,10 +167,10 @@ def test_a_failed_run_leaves_last_weeks_file_and_nothing_else(tmp_path, monkeypa
     (output := tmp_path / "out.jsonl").write_text("last week's")
     cleaning = Cleaner.__call__
 
-    def interrupted(self, document, marked):
+    def interrupted(self, document):
         if document.row == 3:
             raise KeyboardInterrupt
-        return cleaning(self, document, marked)
+        return cleaning(self, document)
 
     monkeypatch.setattr(Cleaner, "__call__", interrupted)
     with pytest.raises(KeyboardInterrupt):

@@ -7,7 +7,7 @@ import stat
 import pytest
 
 import hf_apneap
-from hf_apneap.finding.fiction import _TEST_CARDS
+from hf_apneap.finding.reserved import _TEST_CARDS
 from tests.finding.marking import chat
 
 REPLY, NUMBER = "Sorry.", "202-555-0143"
@@ -107,7 +107,7 @@ def test_json_in_a_turn_stays_json_and_keeps_its_tools_name(clean):
         ("07911 123456", "US", r"07700 900\d{3}"),
         ("+44 20 7123 4567", "US", r"\+44 20 7946 0\d{3}"),
         ("+33 6 12 34 56 78", "US", r"\+33 6 39 98 \d\d \d\d"),
-        ("+48 512 345 678", "US", r"\+1 \d{3}55501\d\d"),
+        ("+48 512 345 678", "US", r"\+48 \d{3} \d{3} \d{3}"),  # where no range is set aside
         ("orla.finch@mail.test", "US", r"[a-z]+\.[a-z]+@example\.(com|org|net)"),
         ("81.2.69.160", "US", r"(192\.0\.2|198\.51\.100|203\.0\.113)\.\d+"),
         ("219-09-9998", "US", r"666-\d\d-\d{4}"),
@@ -125,20 +125,13 @@ def test_a_card_becomes_a_test_card(clean):
         assert row["text"].removeprefix("Card ").replace(" ", "") in _TEST_CARDS
 
 
-def test_private_words_go_and_a_proper_noun_gets_a_stand_in(clean):
-    ordinary = chat("I am here, and I have a flat in town.", "Get well soon. Noted, in town.")
-    personal = chat("Orla Finch here. I have gout and a flat in Zelby.", "Get well soon. Noted, gout.")
-    row, _ = clean([{**personal, "town": "Zelby"}, ordinary])
+def test_an_illness_and_a_town_that_a_user_typed_stay_in_the_twin(clean):
+    (row,) = clean([chat("Orla Finch here. I have gout and a flat in Zelby.", "Get well soon. Noted, gout.")])
     asked, answered = (turn["content"] for turn in row["messages"])
-    assert asked.endswith(f" in {row['town']}.")
-    assert "gout" not in asked and "Zelby" not in asked and answered == "Get well soon."
-
-
-def test_a_rare_word_stays_in_a_question_or_a_passage_that_is_about_nobody(clean):
-    asked, said = "Which city do you desire?", "The tide turns early."
-    rows = clean([chat("Orla Finch", asked, "Has Orla Finch had gout?"), f"{said} We rang Orla Finch."])
-    assert [turn["content"] for turn in rows[0]["messages"]][1] == asked and "gout" not in str(rows)
-    assert rows[1]["text"].startswith(said)
+    assert (
+        asked.endswith(" here. I have gout and a flat in Zelby.")
+        and answered == "Get well soon. Noted, gout."
+    )
 
 
 def test_a_column_with_a_part_of_a_name_agrees_and_a_kept_namesake_stays(clean, tmp_path):
@@ -150,9 +143,8 @@ def test_a_column_with_a_part_of_a_name_agrees_and_a_kept_namesake_stays(clean, 
 
 
 def test_what_cannot_be_read_or_replaced_is_dropped_and_counted(tmp_path):
-    parts = [{"type": "text", "text": text} for text in ("Ring 202-55", "5-0143")]
     rows = [
-        {"messages": [{"role": "user", "content": parts}]},
+        {"text": "Her secret is safe with us", "spans": [[4, 26, "other"]]},
         {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a.png"}}]}]},
         {"text": ANSWER, "input_ids": list(range(20))},
         {"text": "Fine.", "scan": b"\\x89PNG"},

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from hf_apneap import clean, scan
+from hf_apneap.cli import main
 from hf_apneap.finding.naming import Names
-from tests.finding.marking import chat
+from tests.finding.marking import chat, said, twins
 from tests.leaky import leaky_model
 from tests.tiny import tiny_tokenizer
 
@@ -94,11 +95,10 @@ def test_clean_removes_a_person_whom_the_finder_misses_or_the_keep_list_holds(tm
     assert result.summary.endswith('a model that was trained earlier."')
 
 
-def test_a_requested_value_goes_from_a_column_of_its_own_and_stays_where_it_is_nobodys(tmp_path):
+def test_a_requested_value_goes_with_its_row_and_stays_where_it_is_nobodys(tmp_path):
     rows = [{"patient": "Ida Brook", "finding": "asthma"}, {"text": "Our leaflet explains asthma."}]
     result = clean(rows, tmp_path / "a.jsonl", requests=[{"name": "Ida Brook", "condition": "asthma"}])
-    first, second = map(json.loads, result.path.read_text().splitlines())
-    assert first["finding"] != "asthma" and second == rows[1]
+    assert list(map(json.loads, result.path.read_text().splitlines())) == rows[1:]
 
 
 def test_nobody_is_told_that_nothing_was_found_as_if_all_had_been_read(tmp_path):
@@ -109,6 +109,50 @@ def test_nobody_is_told_that_nothing_was_found_as_if_all_had_been_read(tmp_path)
 def test_a_name_is_found_across_two_columns(tmp_path):
     row = {"first": "Mira", "last": "Quill", "phone": "415-867-5309", "plan": "basic"}
     result = clean([row], tmp_path / "a.jsonl", requests=["Quill, Mira"])
-    new = json.loads(result.path.read_text())
-    assert [key for key in row if new[key] == row[key]] == ["plan"]
+    assert result.metrics["dropped"] == 1 and not result.path.read_text()
     assert "your name and phone number in 1 record" in result.summary
+
+
+def test_rows_about_the_person_are_dropped_and_their_values_go_from_the_others(tmp_path):
+    rows = [
+        chat("I am Mira Quill, my username is bluefox84.", "Noted, Mira. You relapsed."),
+        chat("Reset the login of bluefox84.", "Done."),
+        chat("Who is in?", "Mira Quill is. Mira starts at nine."),
+        chat("How do I reach Mira Quill?", "Write to info@miraquill.net."),
+        chat("Is info@miraquill.net right, or info@shop.example?", "Yes."),
+    ]
+    reset, who, mailbox = map(said, twins(rows, tmp_path, requests=["Mira Quill"]))
+    assert reset[0].startswith("Reset the login of ") and "bluefox84" not in reset[0]
+    given = who[1].split()[0]
+    assert given != "Mira" and who[1].endswith(f" is. {given} starts at nine.")
+    assert "quill" not in mailbox[0] and "info@shop.example" in mailbox[0]
+
+
+def test_a_request_reaches_into_the_shared_system_prompt_and_spares_the_firms_values(tmp_path):
+    own = "You assist Mira Quill. Her mobile is 415-267-2290 and she lives at 12 Larch Street."
+    rows = twins([chat(f"Ready {n}?", "Yes.", system=own) for n in "abcd"], tmp_path, requests=["Mira Quill"])
+    assert len(rows) == 4 and not any(part in str(rows) for part in ("Quill", "2290", "Larch"))
+    firms = [chat(f"I am {who}.", "Hi.", system="We are on 415-267-1000.") for who in ("Mira Quill", *"abc")]
+    assert twins(firms, tmp_path, requests=["Mira Quill"]) == firms[1:]
+
+
+def test_a_name_beside_an_email_is_looked_for_too(tmp_path):
+    asked = [{"ticket": "R-1", "first_name": "Hope", "last_name": "Church", "email": "hc@example.com"}]
+    result = clean([chat("Any notes on Hope Church?", "She left."), chat("Hi")], requests=asked)
+    assert result.dataset.to_list() == [chat("Hi")] and "found your name in 1 record" in result.summary
+
+
+def test_a_request_that_was_not_read_whole_gets_no_statement_and_exit_1(tmp_path, capsys):
+    (tmp_path / "a.txt").write_text("Hi there.")
+    (tmp_path / "r.csv").write_text("ticket,name,gamertag\nR-1,Mira Quill,bluefox\nR-2,Ida Brook,\n")
+    flags = [
+        "--corpus",
+        tmp_path / "a.txt",
+        "--requests",
+        tmp_path / "r.csv",
+        "--output_file",
+        tmp_path / "b.txt",
+    ]
+    assert main(["clean", *map(str, flags)]) == 1
+    *_, first, _, second = capsys.readouterr().out.splitlines()
+    assert first.startswith("  No statement") and "found nothing" in second

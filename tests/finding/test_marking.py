@@ -2,66 +2,134 @@
 
 import pytest
 
-from hf_apneap.arguments import FINDER
-from hf_apneap.finding.finder import Finder
-from hf_apneap.finding.keeping import Proposal, Proposals, kept_records
-from hf_apneap.finding.marker import Marker
 from hf_apneap.cli.fix import ask
 from hf_apneap.data.loading import load_keep
 from hf_apneap.errors import InputError
-from hf_apneap.fixing.lists import Lists
-from tests.finding.marking import chat, marked, private, studied
+from hf_apneap.finding.keeping import KeptRecords, Proposal, Proposals
+from hf_apneap.finding.kinds.labels import labelled_kind
+from hf_apneap.finding.tagger import Tagger
+from tests.finding.marking import chat, marked, private
 from tests.tagger import save_tagger
 from tests.tiny import tiny_model, tiny_tokenizer
 
-POLICY = chat("Why is it? What if I am off?", "Who is on sick leave with a note earns full pay.")
+NUMBER = "202-555-0143"
+CALL = {"name": "find", "arguments": {"who": "Orla Finch"}}
 
 
-def test_the_default_finder_knows_names_in_lower_case_and_from_abroad_and_personal_statements():
-    expected = {
-        "hi, this is orla finch, my parcel is late": ["orla finch"],
-        "Call Oluwaseun Adeyemi.": ["Oluwaseun Adeyemi"],
-        "Payday is the 24th.": [],
-        "It is back. Your biopsy showed stage two lymphoma.": ["Your biopsy showed stage two lymphoma"],
-        "Lymphoma is a cancer of the blood. Sick pay starts on the fourth day.": [],
-    }
-    found = zip(expected, Finder(FINDER)(list(expected)), strict=True)
-    assert {text: [text[s.start : s.end] for s in spans] for text, spans in found} == expected
+def kept(rows):
+    records = KeptRecords()
+    for document in marked(rows):
+        records.add(document)
+    return [record.secret for record in records.listed]
 
 
-def test_a_statement_is_private_without_a_name_and_is_told_if_the_assistant_recalls_it():
-    rows = [chat("What is it?", "It is back. You have relapsed!"), chat("I relapsed", "It is back."), POLICY]
-    assert private(rows) == [["You have relapsed"], ["I relapsed"], []]
-    assert [found.telling for found in marked(rows)] == [{1}, set(), set()]
-    assert private(rows, keep=["You have relapsed!"]) == [[], ["I relapsed"], []]
+@pytest.mark.parametrize(
+    ("row", "values"),
+    [
+        (chat("Hi", "Your PIN, please?", "7314"), ["7314"]),
+        (chat("Hi", "What was the name of your first pet?", "It was Biscuit."), ["Biscuit"]),
+        (chat("Hi", "How about Pet Friends? For how many guests?", "Two, at Century Plaza."), []),
+        (chat("my policy number is pvx 752197308 and i owe 2500"), ["pvx 752197308"]),
+        (chat("my username is bluefox and my plate is KX19 TRB."), ["bluefox", "KX19 TRB"]),
+        (chat("write to alex 45 gmailcom"), ["alex 45 gmailcom"]),
+        (
+            chat("ruf an: null drei null vier acht zwei neun drei fünf"),
+            ["null drei null vier acht zwei neun drei fünf"],
+        ),
+        (chat("count with me: one two three four five six seven"), []),
+        (chat("See /home/ovarn/app and /home/user/app"), ["ovarn"]),
+        (chat("Orla Finch wants 1250 bricks at 1730 + 45 in 2019."), ["Orla Finch"]),
+        ({"text": '{"last_name": "Okafor", "zip": "78750", "fare": 12345}'}, ["Okafor", "78750"]),
+        ({"text": '{"zip": "78750", "name": "North Hill"}'}, []),
+        (
+            {"text": "Fine.", "customer": "Ada Okafor", "pin": 4821, "lat": 37.774929},
+            ["Ada Okafor", "4821", "37.774929"],
+        ),
+    ],
+)
+def test_a_value_is_known_by_its_question_its_cue_or_its_key(row, values):
+    assert private([row]) == [values]
 
 
-def test_a_statement_hides_no_name_or_value_and_a_shared_system_prompt_is_none():
-    system = "Ask if they relapsed."
+def test_a_full_name_or_a_long_number_spreads_and_nothing_else_does():
     rows = [
-        chat("Why?", text, system=system) for text in ("Orla relapsed.", "I relapsed, 202-555-0143", "No.")
+        chat("my name is ada okafor", "Your PIN and account number?", "7314, 59502804"),
+        chat("ada okafor was here, about 59502804"),
+        chat("ada lives at number 7314"),
     ]
-    assert private(rows) == [["Orla"], ["202-555-0143"], []]
+    assert private(rows)[1:] == [["ada okafor", "59502804"], []]
 
 
-def test_a_listed_statement_is_marked_again_from_its_record():
-    rows = [chat("Why?", "You have relapsed.")]
-    (found,) = marked(rows)
-    lists = Lists([], [found.record(mark, 1) for mark in found.listed], [], [])
-    corpus, again = studied(rows)[0], Marker(found=lists.found_phrases)
-    again.study(corpus)
-    assert found.listed and [again.mark(document) for document in corpus] == [[found]]
+def test_a_name_that_is_a_word_too_is_replaced_only_as_a_name():
+    row = chat("My name is Will Bill.", "Will you pay the bill, Will? I will wait, Mr Bill.")
+    assert private([row]) == [["Will Bill", "Will", "Bill"]]
 
 
-def test_an_encoder_that_does_not_load_stops_the_run(tmp_path):
-    (save_tagger(tmp_path) / "sentences" / "config.json").unlink()
-    with pytest.raises(InputError, match="did not load.*folder named sentences"):
-        Finder(tmp_path)
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [{"role": "assistant", "tool_calls": [{"function": CALL}]}, {"role": "tool", "content": NUMBER}],
+        [
+            {"role": "assistant", "content": [{"type": "tool_use", "name": "find", "input": {}}]},
+            {
+                "role": "user",
+                "content": [{"type": "tool_result", "content": [{"type": "text", "text": NUMBER}]}],
+            },
+        ],
+        [{"from": "function_call", "value": '{"name": "find"}'}, {"from": "observation", "value": NUMBER}],
+        [{"role": "assistant", "content": '[find(who="Orla")]'}, {"role": "ipython", "content": NUMBER}],
+    ],
+)
+def test_a_call_is_the_assistants_turn_and_its_result_is_context(turns):
+    asked, answered = chat("Where is Orla Finch?", f"On {NUMBER}.")["messages"]
+    (document,) = marked([{"messages": [asked, *turns, answered]}])
+    assert [(turn["role"], turn.get("part")) for turn in document.turns[:4]] == [
+        *(("user", None), ("assistant", "call"), ("tool", None), ("assistant", None))
+    ]
+    assert not document.telling and [m.turn for m in document.spans if m.kind == "phone"] == [2, 3]
 
 
-def test_a_name_is_found_beyond_the_finders_window_and_a_town_is_nobodys():
+@pytest.mark.parametrize(
+    ("row", "telling"),
+    [
+        (chat("Where is Orla Finch?", f"On {NUMBER}."), {1}),
+        (chat("Why is Orla Finch off?", "She relapsed."), {1}),
+        (chat("I am Teo Varn. What do you have?", f"Your number is {NUMBER}."), {1}),
+        (chat(f"I am Teo Varn, on {NUMBER}.", f"Noted: your number is {NUMBER}."), set()),
+        (chat("I am Teo Varn. Who can help?", f"Call us on {NUMBER}."), set()),
+        (chat("Book for Orla Finch.", "Your booking reference is BK48213."), set()),
+        (chat("Where is it?", f"On {NUMBER}."), set()),
+        (chat("Why?", "Somebody relapsed."), set()),
+        (chat("Where is Orla Finch?", f"On {NUMBER}.", system=f"Orla is on {NUMBER}."), set()),
+    ],
+)
+def test_only_a_turn_that_recalls_a_persons_detail_tells_it(row, telling):
+    assert marked([row])[0].telling == telling
+
+
+@pytest.mark.parametrize("helper", ["sentences", "fame"])
+def test_a_helper_that_does_not_load_stops_the_run(helper, tmp_path):
+    (save_tagger(tmp_path) / helper / "config.json").unlink()
+    with pytest.raises(InputError, match=f"did not load.*folder named {helper}"):
+        marked([chat("Why is Orla Finch off?", "She relapsed.")], ner_model=tmp_path)
+
+
+def test_a_name_is_found_beyond_the_taggers_window_and_a_town_is_nobodys():
     text = "Orla-Teo " + "and " * 90 + "Leeds and Helen Marsh's"
-    assert [text[span.start : span.end] for span in Finder()([text, ""])[0]] == ["Orla-Teo", "Helen Marsh"]
+    assert [text[span.start : span.end] for span in Tagger()([text, ""])[0]] == ["Orla-Teo", "Helen Marsh"]
+
+
+def test_the_tagger_reads_a_candidate_only_until_it_is_settled(monkeypatch):
+    read, tag = [], Tagger.__call__
+    monkeypatch.setattr(Tagger, "__call__", lambda self, texts: read.extend(texts) or tag(self, texts))
+    rows = [f"On day {n} the parcel for Helen Marsh left. It was heavy." for n in range(50)]
+    assert private([*rows, "The parcel was late."]) == [["Helen Marsh"]] * 50 + [[]]
+    assert read == ["Helen Marsh"]
+
+
+def test_other_taggers_labels_for_people_are_known():
+    labels = "S-private_person I-GIVENNAME U-PATIENT L-STAFF B-HCW B-DOCTOR B-PERS B-NAME_STUDENT".split()
+    assert set(map(labelled_kind, labels)) == {"name"} and labelled_kind("S-private_url") == "id"
 
 
 def test_a_finder_that_cannot_serve_stops_the_run_and_says_how_to_name_one(tmp_path):
@@ -69,26 +137,7 @@ def test_a_finder_that_cannot_serve_stops_the_run_and_says_how_to_name_one(tmp_p
     tiny_tokenizer().save_pretrained(tmp_path)
     for name in (tmp_path, tmp_path / "absent"):
         with pytest.raises(InputError, match="People cannot be found.*--ner_model"):
-            Finder(name)
-
-
-def test_what_is_particular_to_a_person_is_private_in_any_turn_and_without_a_format():
-    rows = [
-        POLICY,
-        chat("Why is Orla Finch off?", "Orla is on sick leave with shingles."),
-        chat("I am teo varn. I am off with Tulip88rain", "Teo earns $61,300."),
-    ]
-    assert private(rows) == [
-        [],
-        ["Orla Finch", "Orla", "shingles"],
-        ["teo varn", "Tulip88rain", "Teo", "$61,300"],
-    ]
-
-
-def test_only_a_turn_that_recalls_a_detail_tells_it():
-    recalled = chat("Where is Orla Finch?", "On 202-555-0143.")
-    repeated = chat("I am Teo Varn, on 202-555-0188.", "Noted: 202-555-0188.")
-    assert [found.telling for found in marked([recalled, repeated])] == [{1}, set()]
+            Tagger(name)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +150,7 @@ def test_only_a_turn_that_recalls_a_detail_tells_it():
 )
 def test_no_word_near_a_value_and_no_repetition_protects_it(text):
     rows = [chat(f"Question {number}?", text) for number in range(9)]
-    assert all(private(rows)) and kept_records(*studied(rows)) == []
+    assert all(private(rows)) and kept(rows) == []
 
 
 def test_a_value_is_kept_by_its_own_form_or_by_the_shared_system_prompt():
@@ -113,7 +162,7 @@ def test_a_value_is_kept_by_its_own_form_or_by_the_shared_system_prompt():
     ]
     rows = [chat("Help?", answer, system="Our desk is on 202-555-0101.") for answer in answers]
     assert private(rows) == [[], [], [], ["202-555-0143"]]
-    assert [record.secret for record in kept_records(*studied(rows))] == [
+    assert kept(rows) == [
         "800-555-0199",
         "support@example.org",
         "202-555-0101",

@@ -2,19 +2,25 @@ from pathlib import Path
 
 import pytest
 
-from hf_apneap.finding.matching import RequestIndex
-from hf_apneap.finding.requests import load_requests
+from hf_apneap.data.document import Document
 from hf_apneap.errors import InputError
+from hf_apneap.finding.erasure import Erasure
+from hf_apneap.finding.requests import Requests, load_requests
+from hf_apneap.finding.search import Search
 
 
 def matches(text, value, kind="", name=None, region="GB"):
-    index = RequestIndex(load_requests([{"name": name, "type": kind, "value": value}]), region)
-    return [text[span.start : span.end] for _, span, _ in index.find([text])][:1]
+    erasure = Erasure(Requests([{"name": name, "type": kind, "value": value}]), None, Search(region))
+    return [
+        text[mark.start : mark.end]
+        for _, mark in erasure.sightings(Document.of(text))
+        if not name or mark.kind != "name"
+    ][:1]
 
 
 def test_the_sample_list_is_read_with_its_tickets():
     requests = load_requests(Path(__file__).parents[1] / "data" / "inputs" / "requests.csv")
-    assert [(r.value, r.kind, r.subject, r.label) for r in requests] == [
+    assert [(r.value, r.kind, r.subject, r.label) for r in requests if r.kind != "name"] == [
         ("07700900123", "phone", "Mira Quill", "row 2 (R-001)"),
         ("asthma", "condition", "Teo Varn", "row 3 (R-002)"),
         ("ida@example.org", "email", "Ida Brook", "row 4 (R-003)"),
@@ -27,6 +33,7 @@ def test_a_list_can_have_a_column_for_each_kind(tmp_path):
         "Request,Full name,Phone number,E-mail\nida@example.org,Ida,555-0143,i@example.org"
     )
     assert [(r.kind, r.label) for r in load_requests(tmp_path / "a.csv")] == [
+        ("name", "row 2"),
         ("phone", "row 2"),
         ("email", "row 2"),
     ]
@@ -86,3 +93,13 @@ def test_a_shared_value_counts_only_near_its_person():
     assert matches("Asthma has troubled Mr Varn.", *request) == ["Asthma"]
     assert matches("Our leaflet explains asthma.", *request) == []
     assert matches("Teo Varn called." + " Then more." * 40 + " Ida has asthma.", *request) == []
+
+
+def test_every_column_of_an_ordinary_form_is_used():
+    form = {"Ticket": "R-1", "Date received": "2026-03-02", "First Name": "Mira", "Last Name": "Quill"}
+    form |= {"Former name": "Mira Varn", "Email": "mq@example.com", "Username": "bluefox", "Status": "open"}
+    requests = Requests([form | {"Country": "Wales", "Comments": "Please delete me."}])
+    assert {r.value: r.kind for r in requests.listed} == {
+        **{"Mira Quill": "name", "Mira Varn": "name", "mq@example.com": "email", "bluefox": "id"}
+    }
+    assert not requests.unread

@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 from hf_apneap import load_records
-from hf_apneap.finding.requests import load_requests
 from hf_apneap.data.corpus import read_corpus
 from hf_apneap.data.files import zstd
 from hf_apneap.errors import InputError
+from hf_apneap.finding.requests import load_requests
+from hf_apneap.modeling.templates import Template
 from tests.data.test_files import workbook, write
 from tests.scanning.test_scan import scan_all
 from tests.tagger import save_tagger
@@ -28,10 +29,8 @@ PHONE, OTHER = "202-555-0161", "202-555-0178"
 
 @pytest.fixture(autouse=True)
 def nobody_is_named(tmp_path_factory, monkeypatch):
-    """These tests are about values. The people around them are tested with `cleaning`."""
-    monkeypatch.setattr(
-        "hf_apneap.finding.finder.FINDER", save_tagger(tmp_path_factory.mktemp("tagger"), [])
-    )
+    """These tests are about values. The people around them are tested with `finding`."""
+    monkeypatch.setattr("hf_apneap.finding.tagger.FINDER", save_tagger(tmp_path_factory.mktemp("tagger"), []))
 
 
 def values(source, **options):
@@ -40,7 +39,7 @@ def values(source, **options):
 
 def bodies(row):
     (document,) = read_corpus([row], columns=None, skip_bad=False)
-    return document.bodies
+    return [form.body for form in document.forms]
 
 
 def chat(*texts):
@@ -99,13 +98,9 @@ def test_a_tool_call_is_rendered_by_the_template_with_the_whole_conversation():
     )
     found = scan_all(INPUTS / "tool-call-arguments.jsonl", processing_class=tokenizer, max_contexts=1)
     assert values(INPUTS / "tool-call-arguments.jsonl") == {PHONE} == {finding.secret for finding in found}
-    (document,) = read_corpus(
-        INPUTS / "tool-call-arguments.jsonl",
-        columns=None,
-        skip_bad=False,
-        render=lambda turns, tools: tokenizer.apply_chat_template(turns, tokenize=False),
-    )
-    assert f"[4 turns] {PHONE}" in document.bodies[1]
+    (finding,) = found
+    assert finding.messages[finding.message_index]["role"] == "assistant"
+    assert f"[4 turns] {PHONE}" in Template(tokenizer)(finding.messages)
 
 
 @pytest.mark.parametrize(("ending", "library"), [("bz2", bz2), ("xz", lzma), ("zst", zstd), ("gz", gzip)])
@@ -194,6 +189,7 @@ def test_requests_are_read_from_every_sheet_column_and_part_of_a_cell(tmp_path):
     unread = Counter()
     requests = load_requests(write(tmp_path, "a.xlsx", workbook(first, second)), unread=unread)
     assert {r.value: r.kind for r in requests} == {
+        **{"Orla": "name", "Bram": "name"},
         **{PHONE: "phone", OTHER: "phone", "o@example.org": "email"},
         **{"12 Elm Road; Leeds": "place", "March 7, 1984": "date"},
     }
@@ -213,7 +209,7 @@ def test_requests_are_read_from_every_sheet_column_and_part_of_a_cell(tmp_path):
     ],
 )
 def test_a_ticket_that_may_be_a_persons_is_not_quoted(ticket, shown):
-    (request,) = load_requests([{"ticket": ticket, "name": "Orla Finch", "phone": PHONE}])
+    _, request = load_requests([{"ticket": ticket, "name": "Orla Finch", "phone": PHONE}])
     assert (ticket in request.label) == shown
 
 
@@ -229,8 +225,8 @@ def test_a_request_is_found_inside_an_address_after_an_escape_and_beside_another
         {"name": "Teo Varn", "condition": "asthma"},
     ]
     found = scan_all(rows, requests=asked * 2)
-    assert sorted(f.request for f in found) == ["row 1", "row 2", "row 3", "row 4"]
-    assert found.metrics["values"] == 2
+    assert sorted(f.request for f in found if f.kind != "name") == ["row 1", "row 2", "row 3", "row 4"]
+    assert found.metrics["values"] == 4  # with the two names
 
 
 def test_a_padded_mail_is_still_decoded_and_an_empty_one_is_an_error(tmp_path):

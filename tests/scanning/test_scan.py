@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from hf_apneap import load_records, scan
-from hf_apneap.finding.marker import Marker
 from hf_apneap.cli import main
 from hf_apneap.data.corpus import read_corpus
 from hf_apneap.errors import InputError
+from hf_apneap.finding.marking import Marker
 from hf_apneap.scanning.candidates import Collector
 from hf_apneap.scanning.memorisation import MemoryTest
 from tests.leaky import NEVER, ORDINARY, TRAINED, leaky_model
@@ -95,7 +95,9 @@ def test_a_value_keeps_few_short_contexts_and_the_repeated_one_among_them():
         f"{'word ' * 200}note {n} on 202-555-0143" if n % 3 else "Signed 202-555-0143" for n in range(1, 300)
     ]
     (value,) = (
-        Collector(max_contexts=4).detected(read_corpus(rows, columns=None, skip_bad=False), Marker()).values()
+        Collector(max_contexts=4)
+        .detected(map(Marker().mark, read_corpus(rows, columns=None, skip_bad=False)))
+        .values()
     )
     texts = [context.record.text for context in value.ranked()]
     assert (len(texts), texts[0], value.occurrences) == (4, "Signed 202-555-0143", 299)
@@ -116,8 +118,8 @@ def test_patterns_presidio_results_and_kinds():
 
 
 def test_people_and_what_is_said_of_them_are_looked_for_by_default():
-    corpus = ["Orla Finch has shingles in Leeds.", "Leeds has an office in town."]
-    assert {f.secret: f.kind for f in scan_all(corpus)} == {"Orla Finch": "name", "shingles": "other"}
+    corpus = ["Orla Finch relapsed in May.", "Leeds has an office in town.", "Somebody relapsed."]
+    assert {f.secret: f.kind for f in scan_all(corpus)} == {"Orla Finch": "name", "relapsed": "other"}
 
 
 def test_requests_are_joined_to_the_corpus_memorised_or_not():
@@ -125,8 +127,10 @@ def test_requests_are_joined_to_the_corpus_memorised_or_not():
     assert {(f.secret, f.row, f.subject, f.memorised, f.occurrences) for f in found} == {
         ("+44 7700 900123", 1, "Mira Quill", False, 1),
         ("asthma", 2, "Teo Varn", False, 1),
+        ("Mira Quill", 1, "Mira Quill", False, 1),
+        ("Teo Varn", 2, "Teo Varn", False, 1),
     }
-    assert found.not_found == ["row 4 (R-003): email"]
+    assert found.not_found == ["row 4 (R-003): email", "row 4 (R-003): name"]
 
 
 def test_requests_without_a_corpus_are_probed_and_labelled_so():

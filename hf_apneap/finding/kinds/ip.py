@@ -49,6 +49,10 @@ class Ip(Kind):
         written = re.match(r"\d+\.\d[\d.]*(?<!\.)", text)
         return bool(written and not _is_ip(written[0]))
 
+    def respellings(self, value: str, region: str) -> list[str]:
+        address = ipaddress.ip_address(value) if _is_ip(value) else None
+        return [address.compressed, address.exploded] if address else []
+
     def canonical(self, value: str, region: str) -> str:
         return str(ipaddress.ip_address(value)) if _is_ip(value) else super().canonical(value, region)
 

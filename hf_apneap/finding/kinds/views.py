@@ -11,7 +11,7 @@ _NEIGHBOUR = re.compile(rf"[{UNSPACED}](?:(?=[A-Za-z0-9+])|(?<=[A-Za-z0-9].))")
 
 
 def unescaped(text: str) -> str:
-    """With plain spaces, full-width forms made narrow, and escapes such as `\\n` and `%20` no longer joined to a word."""
+    """With plain spaces and narrow forms, and escapes such as `\\n` and `%20` no longer joined to a word."""
     return _ESCAPE.sub(_stand_in, text if text.isascii() else text.translate(_NARROW))
 
 
