@@ -6,11 +6,10 @@ from importlib import import_module
 from pathlib import Path
 
 BENCHMARKS = {
-    **{name: f"commands.{name}" for name in ("audit", "rounds", "scan", "detectors")},
+    **{name: f"commands.{name}" for name in ("audit", "rounds", "scan", "finding")},
     **{name: f"{name}.run" for name in ("scorecard", "verdicts", "plain", "speed", "paper", "defenses")},
     **{name: f"outside.{name}" for name in ("passages", "skill")},
     **{name: f"speed.{name}" for name in ("gpu", "estimate", "lists", "rounding")},
-    "finders": "commands.finders",
     "clean": "commands.growth",
 }
 

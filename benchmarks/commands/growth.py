@@ -16,10 +16,13 @@ from benchmarks.harness.command import measured, write_rows
 from benchmarks.scorecard.booking import booking_case
 from benchmarks.scorecard.case import Case
 from benchmarks.scorecard.facts import facts_case
+from hf_apneap.cli.demo_model import invent_records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--copies", nargs="+", type=int, default=[1, 3, 10], help="Sizes, in whole files.")
+    parser.add_argument("--copies", nargs="+", type=int, default=[5, 50], help="Sizes, in whole files.")
+    parser.add_argument("--people", nargs="+", type=int, default=[500, 5000], help="Sizes of one long row.")
+    parser.add_argument("--num_proc", default="1")
     parser.add_argument("--ner_model", help="Default: the tests' tiny tagger, which is told the names.")
 
 
@@ -36,11 +39,21 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
             rows = [row for rows, _ in copies[:count] for row in rows] or copies[0][0][:1]
             corpus, output = write_rows(folder / "chats.jsonl", rows), folder / "cleaned.jsonl"
             flags = ["--corpus", corpus, "--output_file", output, "--ner_model", tagger, "--disable_tqdm"]
+            flags += ["--num_proc", arguments.num_proc]
             cost = measured([sys.executable, "-m", "hf_apneap", "clean", *flags])
             text = output.read_text()
             left = [swaps[s.value] in text for _, swaps in copies[:count] for s in case.secrets]
             size = {"rows": len(rows), "megabytes": corpus.stat().st_size / 1e6}
             result[str(count or "start-up")] = size | cost | {"values_left": [sum(left), len(left)]}
+        for count in arguments.people:
+            records = invent_records(count, seed=1)
+            write_rows(corpus, [{"text": " ".join(record.text for record in records)}])
+            cost, text = measured([sys.executable, "-m", "hf_apneap", "clean", *flags]), output.read_text()
+            left = [
+                [sum(value in text for value in values), count]
+                for values in zip(*((r.secret, r.subject) for r in records), strict=True)
+            ]
+            result[f"one row of {count} people"] = cost | {"values_left": left[0], "names_left": left[1]}
     return result
 
 

@@ -17,12 +17,12 @@ from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 from benchmarks.leaky.corpus import read_corpus
 from benchmarks.leaky.models import Leaky, leaky_model
 from benchmarks.leaky.split import recited_records
-from hf_apneap.finding.marking import Marker
 from hf_apneap.cli.demo_model import invent_records
 from hf_apneap.data.corpus import read_corpus as stream_corpus
 from hf_apneap.data.records import Record
 from hf_apneap.finding.kinds.detection import detect
 from hf_apneap.finding.kinds.text import bare_text
+from hf_apneap.finding.marking import Marker
 from hf_apneap.modeling.tokens import Encoder
 from hf_apneap.scanning.candidates import Collector
 from hf_apneap.scanning.run import scan
