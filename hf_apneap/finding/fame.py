@@ -56,12 +56,13 @@ def _least_likelihood(given: str, family: str) -> float:
     """Gives the log-probability that the surname needs at least, which is more if many people have it.
 
     A model that read mostly English finds Kumar likely only after a name such as Rajesh, as it does a famous
-    surname. So an everyday name from elsewhere must be all but certain.
+    surname. So a name from elsewhere needs more too.
     """
-    if not is_family_name(family):
-        return -11.0
     english = origin_of("John")
-    return -4.5 if family in english.family or given in (*english.male, *english.female) else -2.0
+    is_english = given in (*english.male, *english.female)
+    if not is_family_name(family):
+        return -10.0 if is_english else -6.0
+    return -4.5 if is_english or family in english.family else -2.0
 
 
 def _other_names(given: str, family: str) -> list[str]:

@@ -37,7 +37,7 @@ class _Row:
     readings: Sequence[Reading]
     sure: list[Mark]
     unsure: list[Mark]
-    full_names: list[Mark] = field(default_factory=list)  # which may yet be public
+    people: list[Mark] = field(default_factory=list)  # which may yet be public
 
     @cached_property
     def texts(self) -> list[str]:
@@ -175,7 +175,7 @@ class Finder:
         return [[claim.fact for claim in own if any(map(self._private.get, claim.wordings))] for own in said]
 
     def _public(self, batch: Sequence[_Row]) -> list[list[Mark]]:
-        """Gives each row's public names, and moves its other full names to `sure`."""
+        """Gives each row's public names, and moves its other people to `sure`."""
         doubtful = list(map(_could_be_public, batch))
         performers = [
             {
@@ -186,21 +186,29 @@ class Finder:
             for row, marks in zip(batch, doubtful, strict=True)
         ]
         rows = list(zip(batch, doubtful, performers, strict=True))
-        spelt = (row.spelling(mark) for row, marks, known in rows if not known for mark in marks)
+        spelt = (
+            row.spelling(mark)
+            for row, marks, known in rows
+            if not known
+            for mark in marks
+            if " " in row.spelling(mark)
+        )
         _remember(self._famous, spelt, lambda new: self._fame(new))
         public = []
         for row, marks, known in rows:
             famous = [
-                m for m in marks if row.spelling(m) in known or (not known and self._famous[row.spelling(m)])
+                m
+                for m in marks
+                if row.spelling(m) in known or (not known and self._famous.get(row.spelling(m)))
             ]
-            if len(marks) == len(row.full_names) and all(mark.kind in ("date", "place") for mark in row.sure):
+            if len(marks) == len(row.people) and all(mark.kind in ("date", "place") for mark in row.sure):
                 # With no sign of anybody private, those who are named beside the famous are of their world.
                 famous = marks if famous else []
                 row.unsure = [m for m in row.unsure if m.kind != "name" or is_given_name(row.spelling(m))]
             if famous:  # The day of birth in a row about a public person is that person's.
                 row.unsure += [mark for mark in row.sure if mark.kind == "date"]
                 row.sure = [mark for mark in row.sure if mark.kind != "date"]
-            row.sure += sorted(set(row.full_names) - set(famous))
+            row.sure += sorted(set(row.people) - set(famous))
             public.append(famous)
         return public
 
@@ -237,7 +245,7 @@ def _is_somebodys(row: _Row, at: int, start: int, end: int) -> bool:
     """A turn that is one name and no more answers a question, unless it opens the chat."""
     text, role = row.texts[at], row.turns[at]["role"]
     is_an_answer = role == "user" and at > 0 and not start and not re.search(r"[^\W\d]{4}", text[end:])
-    return is_an_answer or names.is_somebodys(text, start, end)
+    return is_an_answer or names.is_somebodys(text, start, end, is_a_passage=role == "text")
 
 
 def _add_name(row: _Row, at: int, start: int, end: int) -> None:
@@ -253,23 +261,24 @@ def _add_name(row: _Row, at: int, start: int, end: int) -> None:
     if not is_listed and row.turns[at]["role"] == "assistant" and len(text) > _ESSAY:
         row.unsure.append(mark)  # As often it is a dish, a spell or a festival.
     elif len(parts) > 1 or script_of(parts[0]) in ("CJK", "HANGUL"):
-        row.full_names.append(mark)
+        row.people.append(mark)
     elif _is_somebodys(row, at, *place):
-        row.sure.append(mark)
+        is_only_named = row.turns[at]["role"] == "text" and not names.is_addressed(text, place[0])
+        (row.people if is_only_named else row.sure).append(mark)
     elif not (at == 0 and parts[0] == text.strip()):
         row.unsure.append(mark)
 
 
 def _could_be_public(row: _Row) -> list[Mark]:
-    """Gives the full names that nothing in the row shows to be a private person's, famous or not."""
+    """Gives the people whom nothing in the row shows to be private, famous or not."""
     values = [m for m in row.sure if m.kind in _CONTACT and row.turns[m.turn]["role"] != "system"]
     asked = (text for text, turn in zip(row.texts, row.turns, strict=True) if turn["role"] == "user")
-    if not row.full_names or any(not KINDS[m.kind].looks_public(row.spelling(m)) for m in values):
+    if not row.people or any(not KINDS[m.kind].looks_public(row.spelling(m)) for m in values):
         return []
     if any(len(text) < _ESSAY and names.mentions_dealings(text) for text in asked):
         return []
-    private = {row.spelling(mark) for mark in row.full_names if _shows_a_namesake(row, mark)}
-    return [mark for mark in row.full_names if row.spelling(mark) not in private]
+    private = {row.spelling(mark) for mark in row.people if _shows_a_namesake(row, mark)}
+    return [mark for mark in row.people if row.spelling(mark) not in private]
 
 
 def _shows_a_namesake(row: _Row, name: Mark) -> bool:

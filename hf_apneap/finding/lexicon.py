@@ -49,12 +49,16 @@ def language_of(text: str) -> str:
         return "en"
     scripts = {script_of(word) for word in sample} & _LANGUAGES.keys()
     languages = [language for script in _LANGUAGES if script in scripts for language in _LANGUAGES[script]]
-    return max(languages or ["en"], key=lambda language: sum(zipf(word, language) for word in sample))
+    return max(
+        languages or ["en"],
+        key=lambda language: sum(max(0, zipf(word, language) - COMMON) for word in sample),
+    )
 
 
 def is_ordinary(word: str, language: str = "en") -> bool:
     """Says whether the word is a usual one of its language or of English, and not mostly a name."""
-    frequency = max(zipf(word, language), zipf(word))
+    # A language's list has its people's names too, and only German gives ordinary nouns a capital.
+    frequency = max(zipf(word, language) - (word.istitle() and language != "de"), zipf(word))
     if not (is_given_name(word) or is_family_name(word)):
         return frequency > RARE
     # A name is about as frequent abroad as at home. "Hope" and "brown" are not.

@@ -49,6 +49,7 @@ _WORKS = re.compile(
     r"(?i)\b(?:song|album|track|music|concert|movie|film|directed|director|artist|singer|band)s?\b"
 )
 _FIRST_PERSON = re.compile(r"\b(?:I|[Ww]e|[Mm]y|me|[Oo]ur|[Pp]lease)\b")
+_EXERCISE = re.compile(r"(?i)\bhow (?:many|much|old|long|far)\b|\d ?[+*/=] ?[$\d]|[{}]|\w\(")
 _CODE = re.compile(r"[{}=_<>\\]|\w\(")
 # In Chinese, Japanese and Korean: after "my name is", before an honorific, or alone among Latin words.
 _UNSPACED_NAME = re.compile(
@@ -163,16 +164,20 @@ def is_addressed(text: str, start: int) -> bool:
     return bool(_ADDRESSED.search(text, max(0, start - 40), start))
 
 
-def is_somebodys(text: str, start: int, end: int) -> bool:
-    """Says whether one name alone is a real person's, and not that of a figure in a sum or a story."""
+def is_somebodys(text: str, start: int, end: int, *, is_a_passage: bool) -> bool:
+    """Says whether one name alone is a real person's, and not that of a figure in a sum or a story.
+
+    A passage, such as a mail or a note, is about real people unless it is an exercise. A chat is about
+    them only where it deals with them.
+    """
     if is_addressed(text, start) or _SELF.search(text, max(0, start - 12), start):
         return True
     titled = (text[max(0, start - 12) : start].split() or [""])[-1].strip(".").lower() in TITLES
-    is_spoken = _FIRST_PERSON.search(text, max(0, start - 80), end + 80)
-    is_a_person = titled or is_given_name(text[start:end])
-    return is_a_person and bool(
-        (titled and is_spoken) or _DEALINGS.search(text, max(0, start - 30), end + 30)
-    )
+    is_a_person, around = titled or is_given_name(text[start:end]), (max(0, start - 300), end + 300)
+    if is_a_passage and not _EXERCISE.search(text, *around):
+        return is_a_person or (text[start].isupper() and not zipf(text[start:end]))
+    is_spoken = titled and _FIRST_PERSON.search(text, max(0, start - 80), end + 80)
+    return is_a_person and bool(is_spoken or _DEALINGS.search(text, max(0, start - 30), end + 30))
 
 
 def is_unlike_any_word(text: str) -> bool:
