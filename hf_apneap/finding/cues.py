@@ -31,12 +31,17 @@ class Cue(NamedTuple):
 # Where two fit, the first counts.
 CUES = (
     Cue("key", "word", True, r"maiden name|mädchenname|nom de jeune fille|security (?:answer|question)"),
-    Cue("key", "word", True, r"(?:secret|memorable) (?:word|answer)|first school|mother ?s name"),
+    Cue(
+        "key",
+        "word",
+        True,
+        r"(?:secret|memorable) (?:word|answer)|first school|city were you born|mother ?s name",
+    ),
     Cue("key", "word", False, r"pet(?: ?s)?(?: name)?"),
     Cue("key", "code", True, r"pin|cv[vc]|otp|passcode|geheimzahl"),
     Cue("id", "user", False, r"user ?(?:name|id)|login|handle|screen name|benutzername|identifiant|usuario"),
     Cue("name", "name", True, r"(?:last|family|full|sur) ?name|nachname|apellidos?|nom de famille|cognome"),
-    Cue("name", "name", False, r"(?:first|given|middle|nick|fore) ?name|vorname|prénom"),
+    Cue("name", "name", False, r"(?:first|given|middle|nick|fore) ?name|vorname|prénom|\A(?:first|last)\Z"),
     Cue(
         "name",
         "name",
@@ -77,7 +82,7 @@ _CUE_WORD = re.compile(
     rf"(?<![^\W_])(?:{'|'.join(cue.words for cue in CUES if cue.form in ('code', 'user', 'word'))})(?![^\W_])"
     r"(?P<link>(?:[ :#_]{1,3}(?:number|num|no\.?|nr|id|code|is|was|are|it['’]?s|it|digits?|ending"
     r"|ends|in|with"
-    r"|of|my|your|should|read|be|ist|lautet|es|est)(?![^\W_])){0,5})[ :#_,]{1,4}",
+    r"|of|my|your|should|read|be|ist|lautet|es|est)(?![^\W_])){0,5})[ :#_,]{1,4}@?",
     re.IGNORECASE,
 )
 _KEY = re.compile(r"""([^\W\d][\w -]{0,40}?)\\?["']?\]?\**[ ]?\Z""")
@@ -103,6 +108,10 @@ _A_DAY_OR_TIME = re.compile(
     r"|\d{1,4} ?(?:[ap]m|st|nd|rd|th)"
     r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) ?\d{1,6}",
     re.IGNORECASE,
+)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_A_SHORT_DATE = re.compile(
+    rf"(?i)\b(?:\d\d?(?:st|nd|rd|th)? (?:of )?{_MONTH}[a-z]*|{_MONTH}[a-z]* \d\d?(?:st|nd|rd|th)?)(?:,? '?\d\d)?\b"
 )
 _BEFORE_A_SUM = re.compile(
     r"(?:[$€£+*/×=<>^]|\d -|\b(?:amount|balance|total|sum|rs|usd|eur)\b[a-z ]{0,18}) ?\Z", re.I
@@ -191,6 +200,8 @@ def answered(text: str, asked: list[Cue]) -> Iterator[Find]:
                 _is_odd(word[0].lower() if opens else word[0]) and (is_short or word[0].istitle())
             ):
                 yield Find(*word.span(), "key" if any(cue.form == "word" for cue in asked) else "id")
+    if any(cue.form == "date" for cue in asked):
+        yield from (Find(*day.span(), "date") for day in _A_SHORT_DATE.finditer(text))
     if cue := next((cue for cue in asked if cue.form in ("code", "user", "phone")), None):
         for start, end in _codes(text):
             if text[start:end] == text.strip(" .!") or not _is_a_figure(text, start, end):
@@ -287,7 +298,11 @@ def _trimmed(code: re.Match[str], *, keep_first: bool) -> tuple[int, int] | None
     groups, (start, end) = code[0].split(" "), code.span()
 
     def is_a_word(group: str, most: float) -> bool:
-        return group.isalpha() and not (group.isupper() and len(group) > 1) and zipf(group) > most
+        return (
+            group.isalpha()
+            and not (group.isupper() and len(group) > 1)
+            and max(zipf(group), *(zipf(group, other) - 2 for other in ("de", "es", "fr"))) > most
+        )
 
     if len(groups) > 1 and (is_a_word(groups[0], 5.2 if keep_first else 4) or cue_of(groups[0])):
         is_a_letter = len(groups[0]) == 1 and len(groups) > 3

@@ -28,6 +28,8 @@ _TIMES = {"double": 2, "triple": 3}
 _SAID = rf"(?:(?:double|triple) )?(?:{'|'.join(_DIGITS)})\b"
 _SPOKEN = re.compile(rf"\b{_SAID}(?:[ ,.-]{{1,2}}{_SAID}){{3,30}}", re.IGNORECASE)
 _ANY_SAID = re.compile(_SAID, re.IGNORECASE)
+_LETTER = r"(?<![\w'’])([^\W\d_])(?![\w'’])(?: (?:as in|for|like) \w{3,12})?"
+_SPELT = re.compile(rf"{_LETTER}(?:[ ,.-]{{1,3}}{_LETTER}){{2,30}}")
 _PROVIDER = r"(?:[a-z]*mail|yahoo|outlook|icloud|aol|[a-z]*online)"
 _BARE_MAILBOX = re.compile(
     rf"(?<![\w@.])(?P<local>[a-z]{{2,24}}(?: \d{{1,5}})? (?:at )?)?[a-z\d]*?{_PROVIDER} ?(?:com|net|org)\b",
@@ -61,6 +63,20 @@ def dictated(text: str) -> Iterator[Find]:
     for place in _OWN_PLACE.finditer(text):
         if not _NOBODY.fullmatch(place[1]) and not is_ordinary(place[1]):
             yield Find(*place.span(1), "id")
+
+
+def spelt_names(text: str) -> Iterator[Find]:
+    """Finds a name that is spelt out, as in "Vance, V as in Victor, A, N, C, E", and the word that it spells."""
+    for spelt in _SPELT.finditer(text):
+        letters = spelt_letters(spelt[0])
+        written = re.search(rf"(?i)\b{letters}\b", text)
+        if written and (written[0].istitle() or not is_ordinary(letters)):
+            yield from (Find(*found.span(), "name") for found in (written, spelt))
+
+
+def spelt_letters(value: str) -> str:
+    """Gives the letters of a word that is spelt out, and "" for any other value."""
+    return "".join(re.findall(_LETTER, value)) if _SPELT.fullmatch(value) else ""
 
 
 def spoken_digits(value: str) -> str:

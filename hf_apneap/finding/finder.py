@@ -176,6 +176,9 @@ class Finder:
 
     def _public(self, batch: Sequence[_Row]) -> list[list[Mark]]:
         """Gives each row's public names, and moves its other people to `sure`."""
+        for row in batch:  # One who gave their name to something is public in the rest of the row too.
+            named = {word for text in row.texts if row.people for word in names.eponyms(text)}
+            row.people = [mark for mark in row.people if row.spelling(mark).split()[-1] not in named]
         doubtful = list(map(_could_be_public, batch))
         performers = [
             {
@@ -251,6 +254,8 @@ def _is_somebodys(row: _Row, at: int, start: int, end: int) -> bool:
 def _add_name(row: _Row, at: int, start: int, end: int) -> None:
     text, language = row.texts[at], row.readings[at].language
     if not (place := names.trimmed(text, start, end, language)):
+        return
+    if names.is_an_eponym(text, place[1]):
         return
     parts, mark = names.WORD.findall(text, *place), Mark(at, *place, "name")
     if all(

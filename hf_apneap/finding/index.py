@@ -10,6 +10,7 @@ from typing import NamedTuple
 import ahocorasick
 
 from hf_apneap.data.records import Record
+from hf_apneap.finding.dictation import spelt_letters
 from hf_apneap.finding.kinds import KINDS
 from hf_apneap.finding.kinds.text import SHORT, TOKEN, bare_text, is_symbolic, words
 from hf_apneap.finding.kinds.views import readable, unescaped
@@ -52,7 +53,7 @@ class Match(NamedTuple):
 def key_of(text: str, kind: str, region: str) -> str:
     """Gives one spelling for all the ways of writing a value."""
     if kind == "name":
-        return " ".join(sorted(words(text)))
+        return " ".join(sorted(words(spelt_letters(text) or text)))
     return KINDS[kind].canonical(text, region)
 
 

@@ -10,6 +10,7 @@ from hf_apneap.data.layouts import texts_of
 from hf_apneap.data.records import Record
 from hf_apneap.data.subjects import subject_of
 from hf_apneap.finding import rules
+from hf_apneap.finding.dictation import spelt_letters
 from hf_apneap.finding.finds import Finds, Found, by_rules
 from hf_apneap.finding.index import Index, Value, key_of
 from hf_apneap.finding.kinds import KINDS
@@ -178,6 +179,8 @@ class RowValues:
 
 
 def _parts(name: str) -> list[str]:
+    if spelt_letters(name):
+        return []
     return [word for word in WORD.findall(name) if len(word) > 1 and word.lower() not in PARTICLES]
 
 

@@ -45,6 +45,11 @@ _PERFORMS = re.compile(
     r"(?i)(?:['’]s)? (?:is |will be )?"
     r"(?:perform|play(?:ing|s)|sing|direct(?:ed|s)|star|concert|album|song|at )"
 )
+_EPONYM = re.compile(
+    r"(?:['’]s?)?(?:[ -](?:[A-Z]\w+|body|cell))?[ -](?i:disease|syndrome|palsy"
+    r"|(?<=body )dementia|(?<!['’]s )(?:lymphoma|sarcoma)|theorem|lemma|algorithm|law\b(?! firm)|principle|equations?|formula|method\b(?! of pay)|effect|constant|paradox|distribution"
+    r"|transform|conjecture|inequality|prize|university|airport)\b| test\b(?! result)"
+)
 _WORKS = re.compile(
     r"(?i)\b(?:song|album|track|music|concert|movie|film|directed|director|artist|singer|band)s?\b"
 )
@@ -158,6 +163,22 @@ def is_a_performer(text: str, start: int, end: int, row: Iterable[str]) -> bool:
     """Says whether the name is credited with a song, a film or a show, in a row that is about such things."""
     is_credited = _CREDITED.search(text, max(0, start - 16), start) or _PERFORMS.match(text, end)
     return bool(is_credited) and any(map(_WORKS.search, row))
+
+
+def is_an_eponym(text: str, end: int) -> bool:
+    """Says whether the name that ends here is that of an illness, a method or the like.
+
+    After a full name, "'s disease" is that person's own.
+    """
+    before = WORD.findall(text[max(0, end - 60) : end])[-2:-1]
+    is_their_own = text.startswith(("'", "’"), end) and any(
+        w.istitle() and not is_ordinary(w) for w in before
+    )
+    return not is_their_own and bool(_EPONYM.match(text, end))
+
+
+def eponyms(text: str) -> Iterator[str]:
+    return (word[0] for word in WORD.finditer(text) if word[0].istitle() and is_an_eponym(text, word.end()))
 
 
 def is_addressed(text: str, start: int) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hf_apneap.data.cells import Messages
 from hf_apneap.finding import cues, names
 from hf_apneap.finding.cues import Find
-from hf_apneap.finding.dictation import dictated
+from hf_apneap.finding.dictation import dictated, spelt_names
 from hf_apneap.finding.kinds import KINDS
 from hf_apneap.finding.kinds.detection import detect, without_overlaps
 from hf_apneap.finding.kinds.kind import Span
@@ -23,6 +23,9 @@ _LOWER_CASE_STREET = re.compile(
     r"(?<![\w$.,:/-])\d{1,5} (?!(?:the|an?|of|to|in|on|at|and|or|for|per|by|is|my|min\w*|miles?|[ap]m)\b)"
     r"(?:[a-z]{2,20} ){1,3}?(?:st|street|rd|road|ave|avenue|blvd|ln|lane|dr|drive|ct|court|way)\b"
 )
+_RELEASE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,5}\.\d{1,5}")
+_OF_RELEASES = re.compile(r"(?i)\b(?:upgrad|downgrad|updat|version|releas|kernel|firmware|install|changelog)")
+_OF_NETWORKS = re.compile(r"(?i)\b(?:ip|address|host|server|log(?:ged )?in|connect)")
 _OF_AN_ADDRESS = re.compile(r"(?i)\b(?:address|send|ship|deliver|mail|live|moved)")
 
 
@@ -98,6 +101,7 @@ def _read_turn(
     if is_about_an_address and role == "user":
         finds += (Find(*street.span(), "place") for street in _LOWER_CASE_STREET.finditer(text))
     if role == "user":
+        finds += spelt_names(text)
         finds += cues.bare_codes(text, after_a_cue=is_about_a_code or bool(asked))
     sure = {find[:2] for find in finds if find.sure}
     finds = [find._replace(sure=find[:2] in sure) for find in without_overlaps(finds)]
@@ -116,11 +120,22 @@ def _detected(
         value = text[span.start : span.end]
         if span.kind not in KINDS:
             yield Find(span.start, span.end, kind_of(value, span.kind))
-        elif span.kind == "phone" and re.fullmatch(r"[1-9][\d ]*", value) and not is_cued(text, Span(*span)):
+        elif (
+            _RELEASE.fullmatch(value)
+            and not is_cued(text, span)
+            and (span.kind == "phone" or _is_about_releases(text, span))
+        ):
+            continue
+        elif span.kind == "phone" and re.fullmatch(r"[1-9][\d ]*", value) and not is_cued(text, span):
             if not cues.is_quantity(text, span.start, span.end) or " " in value:
                 yield Find(*span, sure=role == "user" and value == text.strip())
         elif span.kind != "date" or not re.search(r"\b1[0-8]\d\d\b", value):
             yield Find(*span, sure=span.kind != "date" or role != "assistant")
+
+
+def _is_about_releases(text: str, span: Span) -> bool:
+    around = max(0, span.start - 60), span.end + 60
+    return bool(_OF_RELEASES.search(text, *around)) and not _OF_NETWORKS.search(text, *around)
 
 
 def _blanked(text: str, finds: list[Find]) -> str:

@@ -12,7 +12,7 @@ from stdnum import iban
 
 from hf_apneap.data.document import Document, Mark
 from hf_apneap.finding import reserved
-from hf_apneap.finding.dictation import speak, spoken_digits
+from hf_apneap.finding.dictation import speak, spelt_letters, spoken_digits
 from hf_apneap.finding.index import key_of
 from hf_apneap.finding.kinds import KINDS
 from hf_apneap.finding.kinds.date import parse_date, rewrite_date
@@ -70,7 +70,8 @@ class StandIns:
         titles = {mark.key: title for mark in document.spans if (title := _title(document, mark))}
         # Names first, since mailboxes hold them, and the longest first, since the others are their parts.
         for (text, kind), mark in sorted(
-            spelt.items(), key=lambda pair: (pair[0][1] != "name", -len(pair[0][0]))
+            spelt.items(),
+            key=lambda pair: (pair[0][1] != "name", bool(spelt_letters(pair[0][0])), -len(pair[0][0])),
         ):
             if kind == "name":
                 self._invent_person(text, titles.get(mark.key, ""))
@@ -107,13 +108,20 @@ class StandIns:
         """Chooses a word for each part of the name: of its origin, and of the sex that the row implies."""
         parts = [word for word in WORD.findall(name) if word.lower() not in (*PARTICLES, *TITLES)]
         fresh = [word for word in parts if plain(word) not in self._words]
-        if not fresh or max(map(len, parts)) == 1 or self._joined("".join(parts)):
+        if not fresh or spelt_letters(name) or self._joined("".join(parts)):
             return
         given = parts[-1] if "," in name else parts[0]
         if len(parts) == 1 and (title or (is_family_name(given) and not is_given_name(given))):
             given = ""
         female = title in FEMALE_TITLES if title in FEMALE_TITLES | MALE_TITLES else is_female(given)
         names = origin_of(given or parts[0])
+        if re.match(f"[{UNSPACED}]", name):  # which begins with the family name
+            names = origin_of(next((name[:size] for size in (2, 1) if is_family_name(name[:size])), name))
+        elif is_family_name(parts[-1]) and given in (
+            *origin_of(parts[-1]).female,
+            *origin_of(parts[-1]).male,
+        ):
+            names = origin_of(parts[-1])
         own = _given_names(names, self._rng.random() < 0.5 if female is None else female)
         for _ in range(_ATTEMPTS):
             for word in fresh:
@@ -126,9 +134,9 @@ class StandIns:
                 break
 
     def _name(self, text: str) -> str:
-        parts = WORD.findall(text)
-        if len(parts) > 2 and max(map(len, parts)) == 1 and (whole := self._joined("".join(parts))):
-            return text[1 : text.index(parts[1], 1)].join(cased(whole, "".join(parts)))  # spelt out
+        if (letters := spelt_letters(text)) and (whole := self._joined(letters)):
+            gap = re.search(r"\W+(?=\w\Z)", text)
+            return (gap[0] if gap else " ").join(cased(whole, letters))
         return _RUN.sub(
             lambda run: run[0] if run[0].lower() in (*PARTICLES, *TITLES) else self._word(run[0]), text
         )

@@ -95,7 +95,9 @@ class Date(Kind):
                 return by_shape(part, rng)
             return str(rng.randint(1, 12 if match.start() == month_at else 28)).zfill(len(part))
 
-        return re.sub(r"\d+", replace, value)
+        return re.sub(
+            r"(\d+)(?:st|nd|rd|th)", lambda day: _ordinal(int(day[1])), re.sub(r"\d+", replace, value)
+        )
 
     def chance(self, value: str) -> float:
         return max(super().chance(value), _CHANCE) if self.resembles(value) else super().chance(value)

@@ -21,7 +21,8 @@ _DOMAIN = re.compile(
     rf"|{_SPELT_AT}(?:{_LABEL}{_SPELT_DOT}){{1,8}}){_ENDING}"
 )
 _HINT = re.compile(r"@|%(?:25)*40|u0040|&#|&commat|[\[({] ?(?:at|AT)| (?:dot|DOT) ")
-_LOGIN = re.compile(r"://[^\s/:@]{0,64}:[^\s/,;]*\Z")  # what follows is a URL's password and host
+# What follows is a URL's password and host, or a user at a machine.
+_LOGIN = re.compile(r"://[^\s/:@]{0,64}:[^\s/,;]*\Z|\b(?:ssh|scp|sftp|rsync)(?: -\w+(?: \S+)?)* \Z")
 # A git remote, a host with a path, a picture for a sharp screen, or an instance of a service.
 _NO_MAILBOX = re.compile(
     r"git@|your[._-]?(?:name|e?mail|user)|[^@]*@(?:[\w.-]+:[\w~/]|\d(?:\.\d)?x\.|[\w.-]*\.(?:png|jpe?g|gif|svg|webp|service|socket|timer|js)\b)"

@@ -55,7 +55,8 @@ _NO_SECRET = re.compile(
     r"|(?i:pass(?:word)?|secret|required|invalid|string)\Z"
     r"|[\d.,:/-]+-?(?:[a-z]{1,2}|char\w*|digits?|bits?|days?|hours?|min\w*)\W?\Z|\d+[.:/-]\d+[.:/-]|[A-Z]+-\d{1,3}\Z"
 )
-_A_VARIABLE = re.compile(r"[a-z_]{2,}(?:[_.]?[A-Z][a-z]+|[_.][a-z]+)+_?\d{0,2}")  # as code assigns one
+# As code assigns one.
+_A_VARIABLE = re.compile(r"[a-z_]{2,}(?:[A-Z][a-z]+|_[a-z]+)+_?\d{0,2}|[a-z_]\w*(?:\.[A-Za-z_]\w*)+")
 _REACH = 130
 
 

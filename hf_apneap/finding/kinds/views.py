@@ -6,7 +6,7 @@ from hf_apneap.finding.kinds.text import UNSPACED
 
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: 0x2D}
 _NARROW |= dict.fromkeys((0x3000, 0xA0, 0x2009, 0x202F), 0x20)
-_ESCAPE = re.compile(r"\\[nrt]|\\u(?!0040)[0-9a-fA-F]{4}|%(?:25){0,2}(?:2[026CcFf]|3[A-Fa-f]|0[AaDd])")
+_ESCAPE = re.compile(r"\\[nrt]|\\u(?!0040)[0-9a-fA-F]{4}|%(?:25){0,2}(?:2[026BbCcFf]|3[A-Fa-f]|0[AaDd])")
 _NEIGHBOUR = re.compile(rf"[{UNSPACED}](?:(?=[A-Za-z0-9+])|(?<=[A-Za-z0-9].))")
 
 
