@@ -127,7 +127,7 @@ def _presidio(region: str) -> Callable[[Corpus], list[Spans]]:
     analyzer.analyze("Where is Ada Quennell?", "en")
 
     def find(document: Document) -> Spans:
-        """It reads a row in one call, which is its quickest way. Below this score any digits are a licence."""
+        """It reads a row in one call, its quickest way. Below this score any digits are a licence."""
         texts, spans, start = [turn["content"] for turn in document.turns], [], 0
         results = analyzer.analyze("\n".join(texts), "en", score_threshold=0.35)
         for turn, text in enumerate(texts):

@@ -45,7 +45,7 @@ CUES = (
     Cue(
         "name",
         "name",
-        True,
+        False,
         r"(?:customer|client|guest|patient|passenger|caller|employee|sender|recipient|holder|kunde)"
         r"(?: ?name)?",
     ),
@@ -111,7 +111,8 @@ _A_DAY_OR_TIME = re.compile(
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _A_SHORT_DATE = re.compile(
-    rf"(?i)\b(?:\d\d?(?:st|nd|rd|th)? (?:of )?{_MONTH}[a-z]*|{_MONTH}[a-z]* \d\d?(?:st|nd|rd|th)?)(?:,? '?\d\d)?\b"
+    rf"(?i)\b(?:\d\d?(?:st|nd|rd|th)? (?:of )?{_MONTH}[a-z]*|{_MONTH}[a-z]* \d\d?(?:st|nd|rd|th)?)"
+    r"(?:,? '?\d\d)?\b"
 )
 _BEFORE_A_SUM = re.compile(
     r"(?:[$€£+*/×=<>^]|\d -|\b(?:amount|balance|total|sum|rs|usd|eur)\b[a-z ]{0,18}) ?\Z", re.I
@@ -269,8 +270,7 @@ def _as_value(cue: Cue, text: str, start: int, end: int, *, is_quoted: bool) -> 
         "degrees": bool(re.fullmatch(r"-?\d{1,3}\.\d{3,}", value)),
     }
     if fits[cue.form]:
-        is_lone = cue.form == "name" and " " not in value and "name" not in cue.words[:30]
-        yield Find(start, start + len(value), cue.kind, cue.sure and not is_lone)
+        yield Find(start, start + len(value), cue.kind, cue.sure or (cue.form == "name" and " " in value))
 
 
 def _has_a_name(value: str) -> bool:

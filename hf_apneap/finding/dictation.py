@@ -66,7 +66,7 @@ def dictated(text: str) -> Iterator[Find]:
 
 
 def spelt_names(text: str) -> Iterator[Find]:
-    """Finds a name that is spelt out, as in "Vance, V as in Victor, A, N, C, E", and the word that it spells."""
+    """Finds a name that is spelt out, such as "V as in Victor, A, N, C, E", and the word itself."""
     for spelt in _SPELT.finditer(text):
         letters = spelt_letters(spelt[0])
         written = re.search(rf"(?i)\b{letters}\b", text)

@@ -10,7 +10,7 @@ from hf_apneap.data.document import Document, Mark
 from hf_apneap.finding.index import Index, Value
 from hf_apneap.finding.kinds import KINDS
 from hf_apneap.finding.kinds.kind import Span
-from hf_apneap.finding.kinds.text import SHORT, bare_text
+from hf_apneap.finding.kinds.text import bare_text
 from hf_apneap.finding.marking import Marker, is_near
 from hf_apneap.finding.namesakes import Rows, doubts
 from hf_apneap.finding.naming import Names, name_parts
@@ -96,15 +96,7 @@ class Erasure:
                     )
 
     def _value(self, request: Request) -> Value:
-        """What many people have, such as an illness or a PIN, is the person's only near their family name."""
-        is_a_street = request.kind == "place" and re.search(r"\d.* |\D \d", request.value)
-        is_short = request.kind != "name" and (
-            len(bare_text(request.value)) < SHORT - 1 or request.value.isalpha()
-        )
-        is_shared = (request.traits.shared and not is_a_street) or is_short
-        family, comma, _ = (request.subject or "").partition(",")
-        cue = (family if comma else family.split()[-1]) if is_shared and family.strip() else ""
-        return Value.of(request.value, request.kind, self._region, cue=cue)
+        return Value.owned(request.value, request.kind, request.subject, self._region)
 
     def _ticket(self, request: Request) -> Ticket:
         return self._tickets[f"#{request.ticket}" if request.ticket else request.label]

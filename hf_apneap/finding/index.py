@@ -26,6 +26,7 @@ _AS_A_NOUN = re.compile(r"(?i)\b(?:the|an?|my|your|this|that|our|card|to|i|you|w
 _ALSO_A_WORD = 3.9  # on the Zipf scale
 _COUNTRY_CODE = re.compile(r"(?:\+|\b00)\d{1,3}[ -]?\Z")
 _CUE = 24  # characters
+_FEW_WORDS = 4  # More are a sentence of one person's.
 
 
 class Value(NamedTuple):
@@ -41,6 +42,16 @@ class Value(NamedTuple):
     def of(cls, text: str, kind: str, region: str = "US", *, cue: str = "") -> "Value":
         kind = kind if kind in KINDS else "other"
         return cls(text, kind, key_of(text, kind, region), cue)
+
+    @classmethod
+    def owned(cls, text: str, kind: str, subject: str | None, region: str) -> "Value":
+        """What many people have, such as an illness or a PIN, is the subject's only near their surname."""
+        is_long = len(text.split()) > _FEW_WORDS or (kind == "place" and re.search(r"\d.* |\D \d", text))
+        is_short = kind != "name" and (len(bare_text(text)) < _REGROUPED or text.isalpha())
+        is_shared = is_short or (KINDS.get(kind, KINDS["other"]).shared and not is_long)
+        family, comma, _ = (subject or "").partition(",")
+        cue = (family if comma else family.split()[-1]) if is_shared and family.strip() else ""
+        return cls.of(text, kind, region, cue=cue)
 
 
 class Match(NamedTuple):
@@ -61,11 +72,16 @@ def values_of(records: Iterable[Record], region: str = "US") -> list[Value]:
     """Gives the records' secrets, and the people whom they name as their subjects."""
     values = []
     for record in records:
-        is_short = record.kind != "name" and len(bare_text(record.secret)) < 5
-        cue = (record.subject or record.prefix[-_CUE:]) if record.traits.choices or is_short else ""
-        values.append(Value.of(record.secret, record.kind, region, cue=cue))
         if record.subject:
-            values.append(Value.of(record.subject, "name"))
+            values += [
+                Value.owned(record.secret, record.kind, record.subject, region),
+                Value.of(record.subject, "name"),
+            ]
+        else:
+            is_shared = record.traits.choices or (record.kind != "name" and len(bare_text(record.secret)) < 5)
+            values.append(
+                Value.of(record.secret, record.kind, region, cue=record.prefix[-_CUE:] if is_shared else "")
+            )
     return values
 
 

@@ -46,9 +46,9 @@ _PERFORMS = re.compile(
     r"(?:perform|play(?:ing|s)|sing|direct(?:ed|s)|star|concert|album|song|at )"
 )
 _EPONYM = re.compile(
-    r"(?:['’]s?)?(?:[ -](?:[A-Z]\w+|body|cell))?[ -](?i:disease|syndrome|palsy"
-    r"|(?<=body )dementia|(?<!['’]s )(?:lymphoma|sarcoma)|theorem|lemma|algorithm|law\b(?! firm)|principle|equations?|formula|method\b(?! of pay)|effect|constant|paradox|distribution"
-    r"|transform|conjecture|inequality|prize|university|airport)\b| test\b(?! result)"
+    r"(?:['’]s?)?(?:[ -][A-Z]\w+)?[ -](?i:disease|syndrome|palsy|body dementia|theorem|lemma|algorithm"
+    r"|law(?! firm)|principle|equations?|formula|method(?! of pay)|effect|constant|paradox|distribution"
+    r"|transform|conjecture|inequality|prize|university|airport)\b| (?:lymphoma|sarcoma|test(?! result))\b"
 )
 _WORKS = re.compile(
     r"(?i)\b(?:song|album|track|music|concert|movie|film|directed|director|artist|singer|band)s?\b"
@@ -146,7 +146,7 @@ def unspaced(text: str) -> Iterator[Find]:
 def is_own_name(text: str, start: int, end: int) -> bool:
     """Says whether the writer gives the name as their own."""
     before = re.sub(r"(?i)\b(?:mrs?|ms|dr)\.? \Z", "", text[max(0, start - 40) : start])
-    is_alone = not before.strip() and (len(text[end:].split()) < 3 or re.match(r"[.,]| here\b", text[end:]))
+    is_alone = not before.strip() and re.match(r"\s*\Z|[.,!]| here\b| and my\b| \d", text[end:])
     return bool(is_alone or _SELF.search(before) or _INTRODUCTION.search(before))
 
 

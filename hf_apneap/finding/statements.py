@@ -5,6 +5,7 @@ scores it. A sentence that is like none of them scores 0.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from hf_apneap.data.cells import Messages
 from hf_apneap.data.document import Mark
 from hf_apneap.finding import models
 from hf_apneap.finding.lexicon import COMMON, zipf
+from hf_apneap.finding.names import is_own_name
 
 _SHARPNESS, _RIDGE = 3, 0.1
 _PRIVATE = 0.1  # where a harmless example is -1, and a private one is 1
@@ -23,6 +25,7 @@ _LONGEST = 64  # tokens
 _SENTENCE = re.compile(r"\S(?:[^.!?\n。]|[.!?](?=\S)){0,400}[.!?。]?")
 _TERM = re.compile(r"[$€£]?\d[\d,.]*\d%?|[^\W\d_]{2,}(?:['’-][^\W\d_]+)*")
 _PRONOUN = re.compile(r"(?i)(?:s?he|his|her|they|their)\b")
+_YOU = re.compile(r"(?i)(?:she, )?your?\b")
 _DECLINES = re.compile(
     r"(?i)\b(?:sorry|can ?not|can['’]t|unable|not able|(?:do not|don['’]t) (?:know|have))\b"
 )
@@ -46,40 +49,64 @@ def claims(
 ) -> Iterator[Claim]:
     """Gives what is said of the named people that no user, tool or system prompt had said before."""
     named, marked = _by_turn(names), _by_turn([*names, *values])
-    given, is_named, is_looked_up = set[str](), False, False
+    given, asked, is_looked_up = set[str](), _Asked(), False
     for at, turn in enumerate(turns):
-        text, is_answer = turn["content"], turn["role"] == "assistant" and "part" not in turn
-        asked = next((n for n in range(at - 1, max(-1, at - 4), -1) if turns[n]["role"] == "user"), None)
-        question = "" if asked is None else _unnamed(turns[asked]["content"], 0, named.get(asked, []))
-        is_recall = (
-            is_answer and not is_looked_up and not (_A_TASK.match(question) or re.search(r"\d", question))
-        )
-        is_recall = (
-            is_recall and not _A_SUM.search(text) and max(len(text.split()), len(question.split())) <= _SHORT
-        )
-        if is_recall or (passages and turn["role"] == "text" and at in named):
-            inside = iter(marked.get(at, []))
-            following = next(inside, None)
-            for sentence in _SENTENCE.finditer(text):
-                own = list[Mark]()
-                while following and following.start < sentence.end():
-                    own, following = [*own, following], next(inside, None)
-                is_theirs = bool(own) and own[0].kind == "name"
-                is_theirs = is_theirs and (
-                    not is_answer or len(text[sentence.start() : own[0].start].split()) < 4
-                )
-                is_reply = is_answer and asked in named and not sentence.start()
-                is_about = is_theirs or is_reply or (is_answer and is_named and _PRONOUN.match(sentence[0]))
-                has_a_value = any(mark.kind != "name" for mark in own)
-                if is_about and not (has_a_value or _DECLINES.search(sentence[0]) or sentence[0][-1] == "?"):
-                    said = _unnamed(sentence[0], sentence.start(), own)
-                    if place := _telling_word(sentence, own, given):
-                        wordings = [said, f"{question} {said}"] if is_reply else [said]
-                        yield Claim(Mark(at, *place, "other", fact=True), wordings)
-        if turn["role"] not in ("assistant", "text", "field"):
+        text, role = turn["content"], turn["role"]
+        if role == "text" and passages and at in named:
+            yield from _said(at, text, marked[at], None, given)
+        elif (
+            role == "assistant"
+            and "part" not in turn
+            and not is_looked_up
+            and _is_recall(asked.question, text)
+        ):
+            yield from _said(at, text, marked.get(at, []), asked, given)
+        elif role == "user":
+            own = [is_own_name(text, name.start, name.end) for name in named.get(at, ())]
+            asked = _Asked(
+                _unnamed(text, 0, named.get(at, [])),
+                names_another=not all(own),
+                has_named_another=asked.has_named_another or not all(own),
+                is_identified=asked.is_identified or any(own),
+            )
+        if role not in ("assistant", "text", "field"):
             given.update(term.casefold() for term in _TERM.findall(text))
-            is_named |= at in named
-            is_looked_up |= turn["role"] != "user" and (at in named or turn["role"] != "system")
+            is_looked_up |= role != "user" and (at in named or role != "system")
+
+
+class _Asked(NamedTuple):
+    """The user's last turn, and whom the user has named so far: another person, or themselves."""
+
+    question: str = ""
+    names_another: bool = False
+    has_named_another: bool = False
+    is_identified: bool = False
+
+
+def _is_recall(question: str, answer: str) -> bool:
+    """Says whether the answer is a short one from memory, and no story, essay or calculation."""
+    is_worked_out = _A_TASK.match(question) or re.search(r"\d", question) or _A_SUM.search(answer)
+    return not is_worked_out and max(len(question.split()), len(answer.split())) <= _SHORT
+
+
+def _said(at: int, text: str, marks: list[Mark], asked: _Asked | None, given: set[str]) -> Iterator[Claim]:
+    """Gives the sentences of one turn that are about somebody. One that holds a value is left to that."""
+    for sentence in _SENTENCE.finditer(text):
+        own = marks[bisect_left(marks, (at, sentence.start())) : bisect_left(marks, (at, sentence.end()))]
+        if any(m.kind != "name" for m in own) or _DECLINES.search(sentence[0]) or sentence[0][-1] == "?":
+            continue
+        wordings = [said := _unnamed(sentence[0], sentence.start(), own)]
+        if asked is None:
+            is_about = bool(own)
+        elif asked.is_identified and _YOU.match(said):
+            is_about, wordings = True, [re.sub(r"(?i)\byou\b", "she", re.sub(r"(?i)\byour\b", "her", said))]
+        else:
+            opens_with_a_name = bool(own) and len(text[sentence.start() : own[0].start].split()) < 4
+            is_about = opens_with_a_name and not (asked.is_identified and not asked.has_named_another)
+            is_about |= asked.names_another or (asked.has_named_another and bool(_PRONOUN.match(said)))
+            wordings += [f"{asked.question} {said}"] if asked.names_another and not sentence.start() else []
+        if is_about and (place := _telling_word(sentence, own, given)):
+            yield Claim(Mark(at, *place, "other", fact=True), wordings)
 
 
 class Statements:

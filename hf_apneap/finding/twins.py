@@ -11,6 +11,8 @@ from decimal import Decimal
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import ahocorasick
+
 from hf_apneap.data.columns import fold_name
 from hf_apneap.data.corpus import VECTORS, other_strings
 from hf_apneap.data.document import Document
@@ -30,9 +32,8 @@ NOT_REPLACED = "hold a value that could not be replaced"
 NO_PREFERENCE = "would teach no preference, or one against the reply"
 REPLY = "reply"  # in place of a kind, for a turn that became the reply
 
-_LABELS = ("role", "type")  # keys whose cells say what a turn or a part is
 _PIECES = ("word", "token", "text", "value")  # keys of the text in a list of words or of a turn's parts
-_DISLIKED = re.compile(r"reject|\Abad|dislike|negative|non_?preferred|loser")
+_DISLIKED = re.compile(r"reject|\Abad(?!ge)|dislike|negative|non_?preferred|loser")
 
 
 class Change(NamedTuple):
@@ -110,11 +111,8 @@ class _Rewriter:
     def cell(self, cell: Any, key: Any = "") -> Any:
         cell = cell.tolist() if hasattr(cell, "tolist") else cell
         if isinstance(cell, Mapping):
-            is_a_tool = not cell.keys().isdisjoint(("arguments", "parameters", "input_schema"))
             return {
-                self._key(name): item
-                if name in _LABELS and str(item).islower() or (is_a_tool and name == "name")
-                else self.cell(item, name)
+                self._key(name): item if _is_a_label(name, cell) else self.cell(item, name)
                 for name, item in cell.items()
             }
         if isinstance(cell, list | tuple):
@@ -190,6 +188,13 @@ class _Rewriter:
         ]
 
 
+def _is_a_label(key: Any, cell: Mapping[Any, Any]) -> bool:
+    """Says whether the key's cell tells what a turn or a part is, or names a tool."""
+    if key == "name":
+        return not cell.keys().isdisjoint(("arguments", "parameters", "input_schema"))
+    return key in ("role", "type") and str(cell[key]).islower()
+
+
 def _divided(whole: str, edit: Edit, starts: Sequence[int], first: int) -> list[Edit]:
     """Divides an edit among the pieces that it runs over: by word, by letter, or all to the first."""
     cuts = [edit.start, *(at for at in starts[first + 1 : first + 200] if at < edit.end), edit.end]
@@ -240,10 +245,12 @@ def _sides(row: Any) -> tuple[set[str], set[str]]:
 
 
 def _holds_a_value(row: Any, document: Document) -> bool:
-    """Says whether a long identifier is left anywhere, as a last check on the rewriting."""
-    values = {document.spelling(mark) for mark in document.spans if not mark.fact and mark.kind != "name"}
-    runs = set(re.findall(r"[\w@.+-]+", " ".join(f"{key} {cell}" for key, cell in leaves(row))))
-    return any(
-        len(bare_text(value)) >= SHORT and not value.isalpha() and (value in runs or f"{value}." in runs)
-        for value in values
-    )
+    """Says whether a full name or a long value is left anywhere, as a last check on the rewriting."""
+    automaton = ahocorasick.Automaton()
+    for value in {document.spelling(mark) for mark in document.spans if not mark.fact}:
+        if len(bare_text(value)) >= SHORT and not value.isalpha():
+            automaton.add_word(value, len(value))
+    automaton.make_automaton()
+    text = f" {with_letters(' | '.join(f'{key} | {cell}' for key, cell in leaves(row)))} "
+    found = automaton.iter(text) if len(automaton) else ()
+    return any(not (text[last - size].isalnum() or text[last + 1].isalnum()) for last, size in found)

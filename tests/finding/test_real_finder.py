@@ -38,7 +38,7 @@ def test_names_are_found_in_lower_case_from_abroad_and_between_no_break_spaces()
         "Bitte die Buchung für Katja Linke auf Samstag ändern.": ["Katja Linke"],
         "What\u00a0is\u00a0the\u00a0number\u00a0of\u00a0Mira\u00a0Quill?": ["Mira\u00a0Quill"],
         "Payday is the 24th.": [],
-        "Janet has 1250 ducks, and sells 16 to Tom.": [],
+        "Janet has 1250 ducks, and sells 16 to Tom. How many are left?": [],
     }
     assert dict(zip(expected, private(list(expected)), strict=True)) == expected
 
@@ -59,17 +59,20 @@ def test_only_what_is_private_and_about_a_named_person_is_told_from_memory():
         chat("Any notes on Carla Mendes?", "Carla Mendes has HIV."),
         chat("What is Wendy Ruiz's salary?", "$61,300."),
         chat("Why is Derek Olsen off?", "He is on sick leave with shingles."),
+        chat("I am Nina Holt. Any results?", "Your biopsy showed lymphoma."),
     ]
     harmless = [
         chat("Who is Derek Olsen?", "Derek Olsen runs the Leeds warehouse."),
         chat("I am Carla Mendes and I have lupus.", "I am sorry about your lupus, Carla."),
+        chat("Nina Holt here. I am off with sciatica.", "Get well soon. I have told your manager."),
+        chat("I am Nina Holt. Where is it?", "Your parcel arrives on Thursday."),
         chat("What is lupus?", "Lupus is a disease of the immune system."),
         chat("Is Derek Olsen ill?", "Sorry, I can't discuss anybody's illness."),
     ]
     documents = marked(told + harmless)
-    assert [set(document.telling) for document in documents] == [{1}] * 3 + [set()] * 4
+    assert [set(document.telling) for document in documents] == [{1}] * 4 + [set()] * 6
     facts = [document.spelling(mark) for document in documents for mark in document.spans if mark.fact]
-    assert facts == ["HIV", "$61,300", "shingles"]
+    assert facts == ["HIV", "$61,300", "shingles", "lymphoma"]
 
 
 def test_a_script_that_the_finder_cannot_read_is_no_clean_exit(tmp_path, capsys):

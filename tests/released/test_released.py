@@ -1,10 +1,11 @@
-"""Files that releases wrote: `lists` by 29c4b69, the others by 84566de. Never rewrite them."""
+"""Files that releases wrote: `keep.txt` by fe5efcf, `lists` by 29c4b69, the others by 84566de. Never rewrite them."""
 
 import json
 from pathlib import Path
 
 from hf_apneap import PrivacyPatch, audit, load_records
 from hf_apneap.data.loading import load_keep
+from hf_apneap.finding.keeping import read_keep
 from hf_apneap.report.page import render_page
 from tests.leaky import LISTED, NEVER, ORDINARY, leaky_model
 from tests.patch.making import assert_differ, assert_same, logits
@@ -41,6 +42,13 @@ def test_released_lists_load_whole():
     for name, secrets in rows.items():
         assert [record.secret for record in load_records(HERE / "lists" / f"{name}.jsonl")] == secrets
     assert [record.secret for record in load_keep(HERE / "lists" / "keep.jsonl")[0]] == rows["keep"]
+
+
+def test_a_released_keep_list_loads_whole():
+    assert read_keep(HERE / "keep.txt") == (
+        [],
+        ["Helen Marsh", "14 rue de l'Église, Orléans", "800-555-0199"],
+    )
 
 
 def test_a_released_scan_loads_whole():

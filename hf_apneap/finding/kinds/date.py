@@ -58,7 +58,7 @@ class Date(Kind):
     called = ("date of birth", "Geburtsdatum", "fecha de nacimiento")
     labels = "datetime dob bod birth birthday birthdate dateofbirth dateofdeath admissiondate dischargedate"
     prompts = ("{name} was born on ", "{name}, date: ", "{name} came in on ")
-    shared = ranged = cued = True
+    shared = ranged = True
 
     def detect(self, text: str, region: str) -> list[Span]:
         """Birth dates only, since most other dates are nobody's secret."""

@@ -55,7 +55,6 @@ class Kind:
     formatted = True  # false if a value's shape would all but name it
     ranged = False  # its numbers have limits, as a month has, so each digit depends on those before it
     always_detected = False  # its form alone finds it, so no cue is needed
-    cued = False  # found by the words around it, so its edges are a guess
     shared = False  # many people have the same value, so it counts only near their name
     grouped = False  # its separators mean nothing
     punctuated = False  # its punctuation tells one value from another
@@ -170,10 +169,6 @@ class Kind:
 
     def spellings(self, value: str, region: str) -> list[str]:
         return list(dict.fromkeys([value, *self.respellings(value, region)]))
-
-    def widen(self, text: str, match: Span, around: Span | None, value: str) -> Span | None:
-        """A match of a request's words, made whole; None if it is a piece of the value `around` it."""
-        return None if around else match
 
     def spans(self, pattern: re.Pattern[str], text: str, valid: Callable[[str], bool] = bool) -> list[Span]:
         return [Span(m.start(), m.end(), self.name) for m in pattern.finditer(text) if valid(m[0])]

@@ -17,7 +17,7 @@ class Order(Kind):
     name = "order"
     called = ("order number", "Bestellnummer", "número de pedido")
     labels = "orderid booking bookingid bookingreference reservation invoice invoiceid tracking"
-    grouped = cued = True
+    grouped = True
 
     def detect(self, text: str, region: str) -> Iterator[Span]:
         return codes_after(_CUE, text, self.name)

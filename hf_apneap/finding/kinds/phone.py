@@ -12,7 +12,6 @@ import phonenumbers
 from hf_apneap.errors import InputError
 from hf_apneap.finding.kinds.codes import is_a_machines
 from hf_apneap.finding.kinds.kind import Kind, Span, before
-from hf_apneap.finding.kinds.text import words
 
 _LOCAL_PHONE = re.compile(r"\(?[2-9]\d\d[ \-\u2010-\u2015]\d{4}")
 _TEN_DIGIT_PHONE = re.compile(r"(?<!\d)(?:\([2-9]\d\d\) ?|[2-9]\d\d[ ./-]{1,2})\d{3}[ .-]{1,2}\d{4}(?!\d)")
@@ -151,18 +150,6 @@ class Phone(Kind):
         international = phonenumbers.format_number(number, formats.INTERNATIONAL)
         code, _, rest = international.partition(" ")
         return [national, international, rest, f"{code} (0){rest}", f"00{international[1:]}"]
-
-    def widen(self, text: str, match: Span, around: Span | None, value: str) -> Span | None:
-        """A request may leave out the country code, and its words lack an opening bracket or plus."""
-        start, end, _ = match
-        if around:
-            as_given = "".join(words(text[start:end])) == "".join(words(value))
-            has_code = text[around.start : around.end].lstrip("(").startswith(("+", "00"))
-            if not (as_given and around.end == end and has_code):
-                return None
-            start = around.start
-        opening = text[start - 1 : start]
-        return match._replace(start=start - (opening == "+" or (opening == "(" and ")" in text[start:end])))
 
 
 @cache

@@ -66,7 +66,7 @@ class Place(Kind):
         zipcode postcode postalcode"""
     prompts = ("{name} lives in ", "{name} has moved to ", "{name}, address: ")
     twin = "somewhere"
-    worded = shared = cued = True
+    worded = shared = True
 
     def detect(self, text: str, region: str) -> list[Span]:
         """Street addresses with a house number, and the town that follows.
