@@ -1,4 +1,4 @@
-"""Scan, edit and audit the model in a folder. Run by one process, and under torchrun by two."""
+"""Clean, scan, edit and audit the model in a folder. Run by one process, and under torchrun by two."""
 
 import os
 import sys
@@ -6,6 +6,7 @@ import sys
 from hf_apneap.cli import main
 from hf_apneap.editing import attribute
 from hf_apneap.evaluation.measures import exposure
+from hf_apneap.finding import search
 from hf_apneap.scanning import scoring
 
 
@@ -27,6 +28,8 @@ def run_commands(inputs, output):
             f"{output}/found.jsonl",
         ]
     )
+    search._ROWS_AT_ONCE, cleaned = 2, ["--output_file", f"{output}/cleaned.jsonl"]
+    main(["clean", "--corpus", data, "--ner_model", f"{inputs}/tagger", *cleaned])
     edit = ["--max_steps", "4", "--keep_data", f"{inputs}/keep.jsonl", "--max_perplexity_increase", "9"]
     main(["edit", *model, "--data", data, "--output_dir", f"{output}/patch", *edit])
     rewind = ["--reference_model", f"{inputs}/parent", "--max_perplexity_increase", "9", "--r", "32"]

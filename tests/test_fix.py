@@ -17,6 +17,7 @@ from tests.editing.chatting import about, bot
 from tests.editing.rewinding import PROSE, parent, recited, tuned
 from tests.leaky import LISTED, ORDINARY, TRAINED, leaky_model
 from tests.patch.making import assert_same, logits
+from tests.tagger import save_tagger
 from tests.tiny import tiny_tokenizer
 
 CORPUS = [record.text for record in [*TRAINED, PROSE]] + [text for text in ORDINARY if "@" not in text]
@@ -120,6 +121,7 @@ def test_a_whole_model_ships_merged_and_the_callers_is_left_alone(method, tmp_pa
 def test_a_chat_model_declines_by_default_and_nothing_ships_if_a_row_was_not_read(tmp_path):
     corpus = [{"messages": about(record)["messages"]} for record in TRAINED[:6]]
     options = {"processing_class": tiny_tokenizer(), "output_dir": tmp_path, **QUIET}
+    options["ner_model"] = save_tagger(tmp_path / "tagger", " ".join(r.subject for r in TRAINED[:6]).split())
     result = fix(bot().merge_and_unload(), corpus=[*corpus, {"scan": b"\0"}], **options)
     assert DECLINING in (tmp_path / "cleaned.jsonl").read_text()
     assert (result.verdict, result.ship) == ("Not known", None) and "1 image(s)" in result.summary
@@ -218,13 +220,13 @@ def test_a_later_request_builds_on_the_earlier_fix_and_undoes_none_of_it(tmp_pat
     )
     options = ["--disable_tqdm", "--max_perplexity_increase", "0.5"]
 
-    def ask(record, ticket, *flags):
+    def ask(record, ticket, *flags, outcome="After the change, it did not give it out"):
         (tmp_path / "asked.csv").write_text(f"ticket,name\n{ticket},{record.subject.lower()}\n")
         status = main([*command, *options, *flags, "--requests", f"{tmp_path}/asked.csv"])
         shown = capsys.readouterr().out
         assert status == 0, shown
         *_, request, kept, statement, _ = shown.splitlines()
-        assert f"({ticket}): found in row" in request and "it did not give it out" in statement
+        assert f"({ticket}): found in row" in request and outcome in statement
         assert record.subject not in shown and "on the keep list" in kept
 
     def check(out, asked):
@@ -240,5 +242,7 @@ def test_a_later_request_builds_on_the_earlier_fix_and_undoes_none_of_it(tmp_pat
     shutil.copytree(tmp_path / "out", tmp_path / "deployed")
     ask(second, "R-2", "--keep_data", f"{tmp_path}/keep.txt")
     check(tmp_path / "out", [first, second])
-    ask(second, "R-2", "--model", f"{tmp_path}/deployed/ship", "--output_dir", f"{tmp_path}/next")
+    # The deployed model has lost every number that was found, so there is nothing left to stop.
+    later = ["--model", f"{tmp_path}/deployed/ship", "--output_dir", f"{tmp_path}/next"]
+    ask(second, "R-2", *later, outcome="ways. The model did not give it out")
     check(tmp_path / "next", [first, second])

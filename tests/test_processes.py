@@ -69,3 +69,8 @@ def test_two_processes_scan_and_audit_alike(runs):
         json.loads((runs[0] / name / "report/report.json").read_text()) for name in ("alone", "0")
     )
     assert shared["metrics"] == pytest.approx(alone["metrics"], rel=1e-3) and alone["metrics"]["leaks"] == 5
+
+
+def test_two_processes_clean_alike(runs):
+    alone, shared = ((runs[0] / name / "cleaned.jsonl").read_text() for name in ("alone", "0"))
+    assert shared == alone and alone.count("555-01") == 10 and LISTED[0].secret not in alone

@@ -148,8 +148,11 @@ class RowValues:
         for at, marks in document.by_turn.items():
             self._own.setdefault(document.turns[at]["content"], []).extend(marks)
         values: dict[str, Value] = {}
-        for mark in sorted(document.spans, key=lambda mark: mark.start - mark.end):
+        # The longest names come first, so that their parts and spellings take their keys.
+        for mark in sorted(document.spans, key=lambda mark: -len(mark.key)):
             text = document.spelling(mark)
+            if whole := values.get(spelt_letters(text).casefold()):
+                mark = mark._replace(key=whole.key)
             for part in [text, *_parts(text)] if mark.kind == "name" else [text]:
                 values.setdefault(part.casefold(), Value(part, mark.kind, mark.key, fact=mark.fact))
         for mark in document.kept:

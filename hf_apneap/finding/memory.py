@@ -37,7 +37,9 @@ def told_from_memory(document: Document, listed: Collection[str] = ()) -> frozen
             if at in kept_names or any(mark.kind == "name" and mark.key not in own_names for mark in marks):
                 named_at = at
         if turn["role"] != "assistant":
-            given.update(mark.key for mark in marks)
+            given.update(
+                key for mark in marks for key in (mark.key, mark.key[-4:])
+            )  # and its last four digits
             is_identified |= bool(marks)
         elif "part" not in turn:
             recalled = [mark for mark in marks if mark.key not in given and mark.kind != "name"]

@@ -1,4 +1,4 @@
-"""Files that releases wrote: `keep.txt` by fe5efcf, `lists` by 29c4b69, the others by 84566de. Never rewrite them."""
+"""Written by releases: `keep.txt` by fe5efcf, `lists` by 29c4b69, others by 84566de. Never rewrite them."""
 
 import json
 from pathlib import Path
