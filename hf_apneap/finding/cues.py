@@ -118,6 +118,8 @@ _BEFORE_A_SUM = re.compile(
     r"(?:[$€£+*/×=<>^]|\d -|\b(?:amount|balance|total|sum|rs|usd|eur)\b[a-z ]{0,18}) ?\Z", re.I
 )
 _AFTER_A_SUM = re.compile(r" ?(?:[%$€£+*/×=^]|- \d)")
+_OPERATOR_BEFORE = re.compile(r"(?:[$€£]|<<|[\d)] ?[+=*×]) ?\Z")
+_OPERATOR_AFTER = re.compile(r" ?[=*×+] ?[$€£\d(<]")
 _NEXT_WORD = re.compile(r" ([^\W\d_]+)")
 _SHORT_TURN = 14  # words
 
@@ -227,6 +229,11 @@ def catalogued(text: str) -> Iterator[str]:
 
 def mentions_a_code(text: str) -> bool:
     return bool(_CUE_WORD.search(text + " "))
+
+
+def is_in_a_calculation(text: str, start: int, end: int) -> bool:
+    """Says whether the digits are a term of one, as in `5000-2000=3000`, and so no phone number."""
+    return bool(_OPERATOR_BEFORE.search(text, max(0, start - 3), start) or _OPERATOR_AFTER.match(text, end))
 
 
 def is_quantity(text: str, start: int, end: int) -> bool:

@@ -255,7 +255,8 @@ def _add_name(row: _Row, at: int, start: int, end: int) -> None:
     text, language = row.texts[at], row.readings[at].language
     if not (place := names.trimmed(text, start, end, language)):
         return
-    if names.is_an_eponym(text, place[1]):
+    is_a_monarch = re.match(r"\w+ [IVX]{2,5}\b", text[place[0] : place[0] + 30])
+    if is_a_monarch or names.is_an_eponym(text, place[1]):
         return
     parts, mark = names.WORD.findall(text, *place), Mark(at, *place, "name")
     if all(

@@ -138,7 +138,8 @@ def unspaced(text: str) -> Iterator[Find]:
         if found["alone"] and len(re.findall(f"[{UNSPACED}]", text)) > len(text) / 3:
             continue
         for at in range(max(0, len(found[0]) - 4), len(found[0])):
-            if any(is_family_name(found[0][at : at + size]) for size in (1, 2, 3)):
+            is_a_word = zipf(found[0][at : at + 2], "zh") > 4.2 and at + 2 <= len(found[0])
+            if not is_a_word and any(is_family_name(found[0][at : at + size]) for size in (1, 2, 3)):
                 yield Find(found.start() + at, found.end(), "name")
                 break
 

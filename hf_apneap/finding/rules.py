@@ -116,7 +116,8 @@ def _detected(
     """Gives what the detectors find. Some of it is as often a figure, or a fact of history."""
     if not (patterns or asked or re.search(r"[\d@:=＠]| dot |[\[({] ?(?:at|AT)|[\w-]{20}|[Pp]ass", text)):
         return
-    for span in detect(text, region=region, patterns=patterns, asked=asked):
+    own = {f"{kind} ": pattern for kind, pattern in patterns.items()}  # so that no doubt falls on the user's
+    for span in detect(text, region=region, patterns=own, asked=asked):
         value = text[span.start : span.end]
         if span.kind not in KINDS:
             yield Find(span.start, span.end, kind_of(value, span.kind))
@@ -125,6 +126,8 @@ def _detected(
             and not is_cued(text, span)
             and (span.kind == "phone" or _is_about_releases(text, span))
         ):
+            continue
+        elif span.kind == "phone" and cues.is_in_a_calculation(text, span.start, span.end):
             continue
         elif span.kind == "phone" and re.fullmatch(r"[1-9][\d ]*", value) and not is_cued(text, span):
             if not cues.is_quantity(text, span.start, span.end) or " " in value:

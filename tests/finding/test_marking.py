@@ -46,6 +46,7 @@ def kept(rows):
             chat("/r?u=%253Ftel%253D%25252B14152672290%2526x", "Ask Orla Finch."),
             ["14152672290", "Orla Finch"],
         ),
+        (chat("What is left for Orla?", "450-2000=-1550, or $<<900-1000=-100>>."), []),
         ({"text": "Ask Orla."}, ["Orla"]),
         ({"text": "Orla has 3 apples. How many are left?"}, []),
         (chat("See /home/ovarn/app and /home/user/app"), ["ovarn"]),
