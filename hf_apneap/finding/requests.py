@@ -1,7 +1,7 @@
 """Request lists: people and values with no context."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -111,18 +111,19 @@ def load_requests(
         for start in ("", "work", "home", "mobile", "personal")
         for end in ("", "number", "no", "address", "1", "2")
     }
-    return list(
-        read_source(
-            source,
-            finder,
-            lambda row: _read(row, finder, roles, region, passed_over),
-            what="requests",
-            skip_bad=skip_bad,
-            encoding=encoding,
-            unread=passed_over,
-            skipped=skipped,
-        )
-    )
+    headless = defaultdict[tuple[int | None, ...], Counter[str]](Counter)
+
+    def convert(row: Row) -> list[Request]:
+        """Cells under no header count as unread, unless a header follows and shows them to be a title."""
+        if isinstance(row.value, Mapping) and all(isinstance(name, int) for name in row.value):
+            return _read(row, finder, roles, region, headless[row.file, row.sheet])
+        headless.pop((row.file, row.sheet), None)
+        return _read(row, finder, roles, region, passed_over)
+
+    options: dict[str, Any] = {"skip_bad": skip_bad, "encoding": encoding, "skipped": skipped}
+    requests = list(read_source(source, finder, convert, what="requests", unread=passed_over, **options))
+    passed_over.update(sum(headless.values(), Counter[str]()))
+    return requests
 
 
 def _read(row: Row, finder: Columns, roles: set[str], region: str, unread: Counter[str]) -> list[Request]:

@@ -103,3 +103,9 @@ def test_every_column_of_an_ordinary_form_is_used():
         **{"Mira Quill": "name", "Mira Varn": "name", "mq@example.com": "email", "bluefox": "id"}
     }
     assert not requests.unread
+
+
+def test_a_title_is_no_unread_request_and_a_name_under_no_header_is_one(tmp_path):
+    (tmp_path / "a.csv").write_text("Open requests,March\n\nticket,name\nR-1,Mira Quill\n")
+    (tmp_path / "b.csv").write_text("Mira Quill,mq@example.com\n")
+    assert [Requests(tmp_path / name).unread.total() for name in ("a.csv", "b.csv")] == [0, 1]
