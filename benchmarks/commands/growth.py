@@ -49,11 +49,13 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
             records = invent_records(count, seed=1)
             write_rows(corpus, [{"text": " ".join(record.text for record in records)}])
             cost, text = measured([sys.executable, "-m", "hf_apneap", "clean", *flags]), output.read_text()
-            left = [
-                [sum(value in text for value in values), count]
-                for values in zip(*((r.secret, r.subject) for r in records), strict=True)
-            ]
-            result[f"one row of {count} people"] = cost | {"values_left": left[0], "names_left": left[1]}
+            values, people = (
+                sum(getattr(r, part) in text for r in records) for part in ("secret", "subject")
+            )
+            result[f"one row of {count} people"] = cost | {
+                "values_left": [values, count],
+                "names_left": [people, count],
+            }
     return result
 
 

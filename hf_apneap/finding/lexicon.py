@@ -111,8 +111,8 @@ def _locales() -> dict[str, Names]:
     from faker.providers import person
 
     first = "en_US en_IN en_PK es_ES de_DE fr_FR it_IT pt_BR ru_RU ar_AA zh_CN hi_IN".split()
-    locales = {}
-    for locale in dict.fromkeys([*first, *(module.name for module in pkgutil.iter_modules(person.__path__))]):
+    every, locales = [module.name for module in pkgutil.iter_modules(person.__path__)], {}
+    for locale in dict.fromkeys([*(locale for locale in first if locale in every), *every]):
         provider = import_module(f"{person.__name__}.{locale}").Provider
 
         def listed(*tables: str, provider: type = provider) -> tuple[str, ...]:

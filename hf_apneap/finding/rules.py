@@ -121,13 +121,7 @@ def _detected(
         value = text[span.start : span.end]
         if span.kind not in KINDS:
             yield Find(span.start, span.end, kind_of(value, span.kind))
-        elif (
-            _RELEASE.fullmatch(value)
-            and not is_cued(text, span)
-            and (span.kind == "phone" or _is_about_releases(text, span))
-        ):
-            continue
-        elif span.kind == "phone" and cues.is_in_a_calculation(text, span.start, span.end):
+        elif _is_a_figure(text, span):
             continue
         elif span.kind == "phone" and re.fullmatch(r"[1-9][\d ]*", value) and not is_cued(text, span):
             if not cues.is_quantity(text, span.start, span.end) or " " in value:
@@ -136,9 +130,16 @@ def _detected(
             yield Find(*span, sure=span.kind != "date" or role != "assistant")
 
 
-def _is_about_releases(text: str, span: Span) -> bool:
+def _is_a_figure(text: str, span: Span) -> bool:
+    """Says whether what looks like a phone number or an IP address is a term of a sum, or a release."""
+    if span.kind == "phone" and cues.is_in_a_calculation(text, span.start, span.end):
+        return True
+    if not _RELEASE.fullmatch(text, span.start, span.end) or is_cued(text, span):
+        return False
     around = max(0, span.start - 60), span.end + 60
-    return bool(_OF_RELEASES.search(text, *around)) and not _OF_NETWORKS.search(text, *around)
+    return span.kind == "phone" or bool(
+        _OF_RELEASES.search(text, *around) and not _OF_NETWORKS.search(text, *around)
+    )
 
 
 def _blanked(text: str, finds: list[Find]) -> str:
