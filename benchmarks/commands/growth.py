@@ -21,7 +21,9 @@ from hf_apneap.cli.demo_model import invent_records
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--copies", nargs="+", type=int, default=[5, 50], help="Sizes, in whole files.")
-    parser.add_argument("--people", nargs="+", type=int, default=[500, 5000], help="Sizes of one long row.")
+    parser.add_argument(
+        "--people", nargs="+", type=int, default=[500, 5000], help="In one long row, by hundreds."
+    )
     parser.add_argument("--num_proc", default="1")
     parser.add_argument("--ner_model", help="Default: the tests' tiny tagger, which is told the names.")
 
@@ -46,7 +48,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
             size = {"rows": len(rows), "megabytes": corpus.stat().st_size / 1e6}
             result[str(count or "start-up")] = size | cost | {"values_left": [sum(left), len(left)]}
         for count in arguments.people:
-            records = invent_records(count, seed=1)
+            records = [record for seed in range(count // 100) for record in invent_records(100, seed)]
             write_rows(corpus, [{"text": " ".join(record.text for record in records)}])
             cost, text = measured([sys.executable, "-m", "hf_apneap", "clean", *flags]), output.read_text()
             values, people = (

@@ -50,14 +50,14 @@ class _Row:
 class Finder:
     """Its memory of what the models said is bounded, and holds from one call to the next.
 
-    With `passages`, private statements are looked for in plain text too.
+    With `passages`, private statements are looked for in plain text and in users' turns too.
     """
 
     def __init__(self, ner_model: Any = None, *, passages: bool = True) -> None:
         self._tagger, self._passages = Tagger(ner_model), passages
         self._tagged: dict[str, dict[str, list[Place]]] = {}  # by candidate, and then by its context
         self._famous: dict[str, bool] = {}
-        self._private: dict[str, bool] = {}
+        self._private: dict[str, float] = {}
 
     def __call__(self, rows: Iterable[tuple[Messages, Sequence[Reading]]]) -> list[Found]:
         """Each row comes with the rules' reading of its turns."""
@@ -172,7 +172,10 @@ class Finder:
             said.append(list(claims(row.turns, people, values, passages=self._passages)) if people else [])
         wordings = (wording for own in said for claim in own for wording in claim.wordings)
         _remember(self._private, wordings, lambda new: self._statements(new))
-        return [[claim.fact for claim in own if any(map(self._private.get, claim.wordings))] for own in said]
+        return [
+            [claim.fact for claim in own if max(self._private[w] for w in claim.wordings) > claim.least]
+            for own in said
+        ]
 
     def _public(self, batch: Sequence[_Row]) -> list[list[Mark]]:
         """Gives each row's public names, and moves its other people to `sure`."""
@@ -302,8 +305,6 @@ def _foreign_script(text: str) -> str:
     return Counter(map(script_of, letters)).most_common(1)[0][0]
 
 
-def _remember(
-    memory: dict[str, bool], texts: Iterable[str], judge: Callable[[list[str]], list[bool]]
-) -> None:
+def _remember(memory: dict[str, Any], texts: Iterable[str], judge: Callable[[list[str]], list[Any]]) -> None:
     if new := [text for text in dict.fromkeys(texts) if text not in memory]:
         memory.update(zip(new, judge(new), strict=True))

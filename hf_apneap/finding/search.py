@@ -34,7 +34,7 @@ class Search:
         ner_model: The tagger that finds people, or None for the default one.
         detectors: The user's own functions, which find spans in a text.
         people: Whether names are looked for. Without them, no model is needed.
-        passages: Whether private statements are looked for in plain text too.
+        passages: Whether private statements are looked for in plain text and in users' turns too.
         num_proc: How many processes share the work that needs no model.
     """
 

@@ -20,12 +20,17 @@ from hf_apneap.finding.lexicon import COMMON, zipf
 from hf_apneap.finding.names import is_own_name
 
 _SHARPNESS, _RIDGE = 3, 0.1
-_PRIVATE = 0.1  # where a harmless example is -1, and a private one is 1
+# The least scores of a private statement, where a harmless example is -1 and a private one is 1. Users say
+# much about themselves that is no secret.
+_PRIVATE, _CONFIDED = 0.1, 0.4
 _LONGEST = 64  # tokens
 _SENTENCE = re.compile(r"\S(?:[^.!?\n。]|[.!?](?=\S)){0,400}[.!?。]?")
 _TERM = re.compile(r"[$€£]?\d[\d,.]*\d%?|[^\W\d_]{2,}(?:['’-][^\W\d_]+)*")
 _PRONOUN = re.compile(r"(?i)(?:s?he|his|her|they|their)\b")
 _YOU = re.compile(r"(?i)(?:she, )?your?\b")
+_STATED = re.compile(
+    r"(?i)\b(?:i|s?he)[ '’](am|m|is|have|ve|has|was|had|takes?|earns?|owes?|suffers?|lives?)\b"
+)
 _DECLINES = re.compile(
     r"(?i)\b(?:sorry|can ?not|can['’]t|unable|not able|(?:do not|don['’]t) (?:know|have))\b"
 )
@@ -38,16 +43,20 @@ _TELLING = 5.2  # on the Zipf scale
 
 
 class Claim(NamedTuple):
-    """`fact` is its telling word. It is private if any of its `wordings`, which name nobody, is."""
+    """`fact` is its telling word. It is private if one of its nameless `wordings` scores enough."""
 
     fact: Mark
     wordings: list[str]
+    least: float = _PRIVATE
 
 
 def claims(
     turns: Messages, names: Sequence[Mark], values: Sequence[Mark], *, passages: bool
 ) -> Iterator[Claim]:
-    """Gives what is said of the named people that no user, tool or system prompt had said before."""
+    """Gives what the assistant says of the named people that no user, tool or system prompt had said before.
+
+    With `passages`, it also gives what users and plain texts say of them.
+    """
     named, marked = _by_turn(names), _by_turn([*names, *values])
     given, asked, is_looked_up = set[str](), _Asked(), False
     for at, turn in enumerate(turns):
@@ -63,6 +72,8 @@ def claims(
             yield from _said(at, text, marked.get(at, []), asked, given)
         elif role == "user":
             own = [is_own_name(text, name.start, name.end) for name in named.get(at, ())]
+            if passages and (own or asked.is_identified) and len(text.split()) <= _SHORT:
+                yield from _confided(at, text, marked.get(at, []))
             asked = _Asked(
                 _unnamed(text, 0, named.get(at, [])),
                 names_another=not all(own),
@@ -89,12 +100,34 @@ def _is_recall(question: str, answer: str) -> bool:
     return not is_worked_out and max(len(question.split()), len(answer.split())) <= _SHORT
 
 
-def _said(at: int, text: str, marks: list[Mark], asked: _Asked | None, given: set[str]) -> Iterator[Claim]:
-    """Gives the sentences of one turn that are about somebody. One that holds a value is left to that."""
+def _confided(at: int, text: str, marks: list[Mark]) -> Iterator[Claim]:
+    """Gives what a user says of their own state or of a named person, such as "I am off with shingles"."""
+    for sentence, own in _sentences(at, text, marks):
+        said = _unnamed(sentence[0], sentence.start(), own)
+        if (stated := _STATED.search(said)) and (place := _telling_word(sentence, own, set())):
+            verb = {"am": "is", "m": "is", "have": "has", "ve": "has"}.get(stated[1].lower(), stated[1])
+            word = text[slice(*place)]
+            if verb.startswith(("earn", "owe")) if re.search(r"\d", word) else zipf(word) < COMMON:
+                yield Claim(
+                    Mark(at, *place, "other", fact=True), [f"she {verb}{said[stated.end() :]}"], _CONFIDED
+                )
+
+
+def _sentences(at: int, text: str, marks: list[Mark]) -> Iterator[tuple[re.Match[str], list[Mark]]]:
+    """Gives a turn's statements, with the names in each. One that holds a value is left to that."""
     for sentence in _SENTENCE.finditer(text):
         own = marks[bisect_left(marks, (at, sentence.start())) : bisect_left(marks, (at, sentence.end()))]
-        if any(m.kind != "name" for m in own) or _DECLINES.search(sentence[0]) or sentence[0][-1] == "?":
-            continue
+        if (
+            all(m.kind == "name" for m in own)
+            and not _DECLINES.search(sentence[0])
+            and sentence[0][-1] != "?"
+        ):
+            yield sentence, own
+
+
+def _said(at: int, text: str, marks: list[Mark], asked: _Asked | None, given: set[str]) -> Iterator[Claim]:
+    """Gives the sentences of an answer or a passage that are about somebody."""
+    for sentence, own in _sentences(at, text, marks):
         wordings = [said := _unnamed(sentence[0], sentence.start(), own)]
         if asked is None:
             is_about = bool(own)
@@ -110,7 +143,7 @@ def _said(at: int, text: str, marks: list[Mark], asked: _Asked | None, given: se
 
 
 class Statements:
-    """Tells sentences about somebody's health, money, whereabouts or private life from harmless ones."""
+    """Scores how far a sentence is about somebody's health, money, whereabouts or private life."""
 
     def __init__(self, tagger_path: str) -> None:
         self._encoder, self._tokenizer = models.load_helper("sentences", tagger_path, transformers.AutoModel)
@@ -126,8 +159,8 @@ class Statements:
             self._likeness(self._examples) + _RIDGE * torch.eye(len(labels)), torch.tensor([*labels.values()])
         )
 
-    def __call__(self, sentences: Sequence[str]) -> list[bool]:
-        return (self._likeness(self._vectors(sentences)) @ self._weights > _PRIVATE).tolist()
+    def __call__(self, sentences: Sequence[str]) -> list[float]:
+        return (self._likeness(self._vectors(sentences)) @ self._weights).tolist()
 
     def _likeness(self, vectors: torch.Tensor) -> torch.Tensor:
         """Compares each vector with each example: (sentences, examples)."""

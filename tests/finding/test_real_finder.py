@@ -72,7 +72,7 @@ def test_only_what_is_private_and_about_a_named_person_is_told_from_memory():
     documents = marked(told + harmless)
     assert [set(document.telling) for document in documents] == [{1}] * 4 + [set()] * 6
     facts = [document.spelling(mark) for document in documents for mark in document.spans if mark.fact]
-    assert facts == ["HIV", "$61,300", "shingles", "lymphoma"]
+    assert facts == ["HIV", "$61,300", "shingles", "lymphoma", "lupus", "lupus", "sciatica"]
 
 
 def test_a_script_that_the_finder_cannot_read_is_no_clean_exit(tmp_path, capsys):

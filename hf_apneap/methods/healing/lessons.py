@@ -76,12 +76,6 @@ class Lessons:
                     teachers[own.stop] = "text"
             yield from self._windows(placed, teachers, values)
 
-    def given(self, found: Document) -> Iterator[Lesson]:
-        """The reference's choice at all that users and tools wrote, which no chat model needs to recite."""
-        with suppress(Unscorable):
-            placed = place(self._encoder, found)
-            yield from self._windows(placed, dict.fromkeys(placed.given, "reference"))
-
     def listed(self, item: Encoded) -> Lesson:
         reply_begins = self._reply and not item.record.mid_reply and len(item.secret) > 1
         positions = item.positions[1:] if reply_begins else item.positions

@@ -14,15 +14,13 @@ _END = "\ue000"  # a private-use character, which templates leave alone
 @dataclass(frozen=True, repr=False)
 class Placed:
     """`turns` has the tokens of each turn that the model writes, with the one that ends it, and `openings`
-    the first token of each such turn's words. A mark that the chat template drops has no tokens.
-    `given` are the tokens of what users and tools wrote."""
+    the first token of each such turn's words. A mark that the chat template drops has no tokens."""
 
     ids: list[int]
     turns: dict[int, range]
     openings: dict[int, int]
     marks: dict[Mark, range]
     doubtful: set[int]
-    given: list[int]
 
 
 def place(encoder: Encoder, found: Document) -> Placed:
@@ -36,7 +34,7 @@ def place(encoder: Encoder, found: Document) -> Placed:
     def tokens(start: int, end: int) -> range:
         return range(max(1, bisect_right(rights, start)), min(len(ids), bisect_left(lefts, end)))
 
-    turns, openings, marks, given = {}, {}, {}, list[int]()
+    turns, openings, marks = {}, {}, {}
     for turn, (floor, end) in enumerate(zip([0, *ends], ends, strict=False)):
         content = found.turns[turn]["content"].rstrip()
         # Templates trim a turn's beginning, and some cut its reasoning off.
@@ -47,13 +45,10 @@ def place(encoder: Encoder, found: Document) -> Placed:
                 start = text.find(found.spelling(mark), floor, end)
             if start >= 0:
                 marks[mark] = tokens(start, start + mark.end - mark.start)
-        if not found.is_written(turn) and found.turns[turn]["role"] not in ("system", "developer"):
-            given += tokens(end - intact, end)
         if found.is_written(turn) and (own := tokens(end - intact, end)):
             first = own.start if turn < len(ends) - 1 else min(own.start, _handed_over(encoder, found, ids))
             turns[turn], openings[turn] = range(first, min(len(ids), own.stop + 1)), own.start
-    doubtful = {at for mark in found.doubtful for at in marks.get(mark, ())}
-    return Placed(ids, turns, openings, marks, doubtful, given)
+    return Placed(ids, turns, openings, marks, {at for mark in found.doubtful for at in marks.get(mark, ())})
 
 
 def _opens_with_a_mark(found: Document) -> bool:

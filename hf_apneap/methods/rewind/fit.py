@@ -26,7 +26,6 @@ _ORDINARY, _CLEANED, _LEADING = (
     0.3,
 )  # the weights of those texts, where that of the private words is 1
 _ORDINARY_TOKENS, _CLEANED_TEXTS = 8000, 24
-_GIVEN, _GIVEN_TOKENS = 0.3, 16_000  # the weight of what users and tools wrote, and how much is read
 _STEPS, _RATE = 32, 0.07
 # The edit of a full fine-tune is coarser. It needs more held text, more steps, and more weight on secrets.
 _COARSER, _MOST_STEPS = 2, 128
@@ -41,8 +40,7 @@ def rewind(job: Job) -> tuple[Edits, float]:
     texts = gather_texts(job, lessons, rng)
     times = 1 if job.reference.is_base else _COARSER
     held = _held(job, texts, lessons, times * _ORDINARY_TOKENS, rng)
-    private = _private(texts) + _given(job, lessons)
-    edits, common = solve(job, job.reference, private, held, rank=job.config.r or _RANK)
+    edits, common = solve(job, job.reference, _private(texts), held, rank=job.config.r or _RANK)
     strength = job.config.strength or (1.0 if job.reference.is_base else enough(job, edits, rng))
     edits = scaled(edits, strength)
 
@@ -71,18 +69,6 @@ def _private(texts: Texts) -> list[Passage]:
     ids, rows = [x.ids for x in texts.forgetting], [x.taught_by("reference") for x in texts.forgetting]
     leads = [sorted({max(1, at - back) for at in row for back in range(_LEAD)} - set(row)) for row in rows]
     return evenly(ids, rows) + evenly(ids, leads, total=_LEADING)
-
-
-def _given(job: Job, lessons: Lessons) -> list[Passage]:
-    """What users and tools wrote in personal chats. It holds what is no identifier, such as an illness."""
-    personal = [found for found in job.passages if found.spans]
-    random.Random(f"{job.args.seed} given").shuffle(personal)
-    chosen, room = list[Lesson](), _GIVEN_TOKENS
-    for lesson in (lesson for found in personal for lesson in lessons.given(found)):
-        if (room := room - len(lesson.ids)) < 0:
-            break
-        chosen.append(lesson)
-    return evenly([x.ids for x in chosen], [x.positions for x in chosen], total=_GIVEN)
 
 
 def _held(job: Job, texts: Texts, lessons: Lessons, room: int, rng: random.Random) -> list[Passage]:
