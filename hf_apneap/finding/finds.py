@@ -13,7 +13,7 @@ from hf_apneap.finding.lexicon import is_ordinary
 from hf_apneap.finding.rules import Reading
 
 UNREAD_SCRIPT = "row(s) in a script in which the finder cannot tell names"
-OTHER_FINDER = "Give a finder that reads it as --ner_model, such as openai/privacy-filter."
+OTHER_FINDER = "Give a finder that reads it as --ner_model. openai/privacy-filter reads Cyrillic and Greek."
 _SHARING = 3  # distinct conversations, at least, for a system prompt to count as shared
 
 
