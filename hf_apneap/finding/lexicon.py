@@ -81,12 +81,6 @@ def origin_of(name: str) -> Names:
     return _locales()[locales[0] if locales else "en_US"]
 
 
-def origin_as_family_name(name: str) -> Names:
-    """Gives the same for a word that stands as a family name. "Adams" is a given name only in Latvia."""
-    locales = _by_name()[1].get(plain(name))
-    return _locales()[locales[0]] if locales else origin_of(name)
-
-
 def is_female(given_name: str) -> bool | None:
     """Gives None for a name that no list has, or that both sexes bear."""
     if not is_given_name(given_name):

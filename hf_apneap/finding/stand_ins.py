@@ -26,7 +26,6 @@ from hf_apneap.finding.lexicon import (
     is_female,
     is_given_name,
     is_ordinary,
-    origin_as_family_name,
     origin_of,
     zipf,
 )
@@ -115,14 +114,9 @@ class StandIns:
         if len(parts) == 1 and (title or (is_family_name(given) and not is_given_name(given))):
             given = ""
         female = title in FEMALE_TITLES if title in FEMALE_TITLES | MALE_TITLES else is_female(given)
-        names = origin_of(given) if given else origin_as_family_name(parts[0])
+        names = origin_of(given or parts[0])
         if re.match(f"[{UNSPACED}]", name):  # which begins with the family name
             names = origin_of(next((name[:size] for size in (2, 1) if is_family_name(name[:size])), name))
-        elif is_family_name(parts[-1]) and given in (
-            *origin_of(parts[-1]).female,
-            *origin_of(parts[-1]).male,
-        ):
-            names = origin_of(parts[-1])
         own = _given_names(names, self._rng.random() < 0.5 if female is None else female)
         for _ in range(_ATTEMPTS):
             for word in fresh:
@@ -149,7 +143,7 @@ class StandIns:
             if word.isdecimal():
                 return self._number(word, "", word)
             is_short = len(word) < 3 and word.isascii()
-            new = by_shape(word, self._rng) if is_short else self._fresh(origin_as_family_name(word).family)
+            new = by_shape(word, self._rng) if is_short else self._fresh(origin_of(word).family)
             self._words[folded] = self._joined(word) or new
         return (
             cased(self._words[folded], word)
