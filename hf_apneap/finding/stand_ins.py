@@ -165,6 +165,8 @@ class StandIns:
             name = self._rng.choice(names)
             if plain(name) not in self._taken and name.isalpha() and not is_ordinary(name):
                 break
+        while plain(name) in self._taken:  # A row of thousands uses up the list, so two names make one.
+            name += self._rng.choice(names).lower()
         self._taken.add(plain(name))
         return name
 

@@ -244,3 +244,18 @@ def test_disable_tqdm_silences_the_loaders_too(tmp_path, capfd):
     for quiet in (True, False):
         clean([QUESTION], tmp_path / "out.jsonl", disable_tqdm=quiet)
         assert ("Loading weights" in capfd.readouterr().err) != quiet
+
+
+def test_a_row_with_more_people_than_there_are_names_gives_each_their_own():
+    names = [
+        f"Zq{first}{second}{third}"
+        for first in "abcdefghijkl"
+        for second in "mnopqrstuvwx"
+        for third in "abcdefghijkl"
+    ]
+    turns = [{"role": "text", "content": name} for name in names]
+    document = Document(turns, [Mark(at, 0, len(name), "name", name) for at, name in enumerate(names)])
+    stand_ins = StandIns(document, random.Random(0))
+    assert len({stand_ins(name, mark) for name, mark in zip(names, document.spans, strict=True)}) == len(
+        names
+    )
